@@ -1,0 +1,36 @@
+PYTHON ?= python3
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint bench models
+
+demo: .venv/demo.done
+	.venv/bin/fermwatch demo $(ARGS)
+
+test: lint
+	.ci/packages mosquitto chromium systemd openssl
+	.venv/bin/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/test.done
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+
+bench: .venv/test.done
+	.ci/packages mosquitto chromium
+	PYTHONPATH=tests .venv/bin/python -m benchmarks $(ARGS)
+
+models: .venv/test.done
+	.venv/bin/python -m fermwatch_export.shipped
+
+.venv/bin/pip:
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/packages python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/demo.done: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --editable '.[dashboard]'
+	touch $@
+
+.venv/test.done: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --editable '.[test]'
+	touch $@

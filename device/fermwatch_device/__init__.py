@@ -1,0 +1,1 @@
+"""Instruments and their files: readings, spectra, drivers and emulators."""

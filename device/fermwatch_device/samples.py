@@ -1,0 +1,52 @@
+"""What an instrument gives: readings, a spectrum, or a fault."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from fermwatch_device.status import Status
+
+Floats = NDArray[np.float64]
+AxisUnit = Literal["nm", "cm-1", ""]
+
+SPECTRUM = "spectrum"
+"""The quantity under which a spectrometer feeds its vessel's models."""
+
+MAX_POINTS = 65_536
+
+
+class Reading(Struct, frozen=True):
+    """One quantity, in the unit that its instrument declares. Without a value, `reason` says why."""
+
+    quantity: str
+    value: float | None
+    status: Status = Status.NORMAL
+    reason: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Compared by identity: a source reuses one object, and what is derived from it is cached."""
+
+    points: Floats
+    unit: AxisUnit = ""
+
+
+class Spectrum(Struct, frozen=True, eq=False):
+    values: Floats
+    axis: Axis | None = None  # None: the source does not say, so it is the model's
+    y_unit: str = ""  # empty: the source does not say
+    age: float = 0.0  # seconds since it was measured, for one that comes late
+
+
+class Fault(Struct, frozen=True):
+    """The instrument has no value for any of its quantities."""
+
+    reason: str
+    status: Status = Status.FAILURE
+
+
+Sample = tuple[Reading, ...] | Spectrum | Fault

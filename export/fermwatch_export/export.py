@@ -1,0 +1,31 @@
+"""Writes a model file, once its graph has been shown to agree with its trainer."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnx
+
+from fermwatch.models.card import METADATA_KEY, Card
+from fermwatch.models.runner import Model
+from fermwatch_device.errors import InputError
+from fermwatch_device.samples import Floats
+from fermwatch_device.saving import replacing
+
+TOLERANCE = 0.01  # of an output's held-out error, or of a check's warning limit
+
+
+def export(graph: onnx.ModelProto, card: Card, x: Floats, expected: Floats, path: Path) -> Model:
+    """`expected` is the trainer's own `y` for the rows `x`: values, bounds and check scores."""
+    onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
+    content = graph.SerializeToString()
+    model = Model(content, path.stem)
+    scales = [output.validation["rmse"] for output in card.outputs for _ in range(3)]
+    scales += [check.warn for check in card.checks]
+    allowed = TOLERANCE * np.array(scales) + 1e-5 * np.abs(expected)
+    gap = np.abs(model.run(np.ascontiguousarray(x, np.float64)) - expected)
+    if not (gap <= allowed).all():
+        raise InputError(f"not written: graph and trainer differ by up to {gap.max():.3g}", path)
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+    return model

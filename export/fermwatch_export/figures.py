@@ -1,0 +1,17 @@
+"""Plots for reports."""
+
+import io
+from base64 import b64encode
+from html import escape
+
+from matplotlib.figure import Figure
+
+from fermwatch.report.page import Html, tag
+
+
+def embed(figure: Figure, caption: str) -> Html:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=110)
+    source = f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
+    image = Html(f'<img alt="{escape(caption)}" src="{source}">')
+    return tag("figure", image, tag("figcaption", caption))

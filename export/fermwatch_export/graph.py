@@ -1,0 +1,78 @@
+"""Builds an ONNX graph from arithmetic that reads like numpy."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import TensorProto, helper, numpy_helper
+
+OPSET, IR_VERSION = 18, 8  # old enough for every onnxruntime that Fermwatch accepts
+
+
+class Tensor:
+    """A value in a graph. Constants that it meets in arithmetic take its type."""
+
+    def __init__(self, graph: "Graph", name: str, dtype: type[np.generic]) -> None:
+        self.graph, self.name, self.dtype = graph, name, dtype
+
+    def op(self, kind: str, *others: "Tensor | ArrayLike", **attributes: Any) -> "Tensor":
+        """Any ONNX operator. Integer arrays and tuples stay integers, for axes and indices."""
+        names = [self.name, *(self._operand(other) for other in others)]
+        result = Tensor(self.graph, f"t{len(self.graph.nodes)}", self.dtype)
+        self.graph.nodes.append(helper.make_node(kind, names, [result.name], **attributes))
+        return result
+
+    def cast(self, dtype: type[np.generic]) -> "Tensor":
+        result = self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return Tensor(self.graph, result.name, dtype)
+
+    def __add__(self, other: "Tensor | ArrayLike") -> "Tensor":
+        return self.op("Add", other)
+
+    def __sub__(self, other: "Tensor | ArrayLike") -> "Tensor":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: "Tensor | ArrayLike") -> "Tensor":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: "Tensor | ArrayLike") -> "Tensor":
+        return self.op("Div", other)
+
+    def __matmul__(self, other: "Tensor | ArrayLike") -> "Tensor":
+        return self.op("MatMul", other)
+
+    def _operand(self, value: "Tensor | ArrayLike") -> str:
+        if isinstance(value, Tensor):
+            return value.name
+        array = np.asarray(value)
+        indices = array.dtype.kind == "i" and array.ndim > 0
+        return self.graph.constant(array, np.int64 if indices else self.dtype).name
+
+
+class Graph:
+    """From `x` to `y`, as `fermwatch.models.card` describes them."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.x = Tensor(self, "x", np.float64)
+
+    def constant(self, value: ArrayLike, dtype: type[np.generic] = np.float64) -> Tensor:
+        name = f"c{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        return Tensor(self, name, dtype)
+
+    def finish(self, y: Tensor) -> onnx.ModelProto:
+        graph = helper.make_graph(
+            [*self.nodes, helper.make_node("Identity", [y.name], ["y"])],
+            "fermwatch",
+            [helper.make_tensor_value_info("x", TensorProto.DOUBLE, ["rows", self.width])],
+            [helper.make_tensor_value_info("y", TensorProto.DOUBLE, ["rows", "columns"])],
+            self.constants,
+        )
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="fermwatch"
+        )

@@ -1,0 +1,49 @@
+"""The `fermwatch` command."""
+
+from fermwatch.cli.dispatch import Commands, dispatch, one_blas_thread
+
+COMMANDS: Commands = {
+    "Run": {
+        "demo": "demo",
+        "run": "run",
+        "dashboard": "dashboard",
+        "notify": "notify",
+        "bridge": "bridge",
+    },
+    "Commission": {
+        "init": "init",
+        "ports": "ports",
+        "check": "check",
+        "calibrate": "calibrate",
+        "reference": "reference",
+        "emulate": "emulate",
+    },
+    "Operate": {
+        "status": "status",
+        "ack": "alarms",
+        "shelve": "alarms",
+        "unshelve": "alarms",
+        "service": "alarms",
+        "start-batch": "batches",
+        "end-batch": "batches",
+        "set-state": "batches",
+        "note": "batches",
+        "lab": "lab",
+        "correct": "lab",
+    },
+    "Models and records": {
+        "predict": "predict",
+        "inspect": "inspect",
+        "replay": "replay",
+        "history": "history",
+        "samples": "history",
+        "report": "report",
+        "backup": "backup",
+        "restore": "backup",
+    },
+}
+
+
+def main() -> None:
+    one_blas_thread()
+    dispatch("fermwatch", "Monitor fermentations and stored yeast.", __name__, COMMANDS)

@@ -1,0 +1,62 @@
+"""Runs one command of a program, importing no other, and reports errors in one way."""
+
+import os
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+
+import typer
+
+from fermwatch_device.errors import InputError
+
+Commands = Mapping[str, Mapping[str, str]]
+"""For each heading of the help page, its verbs and the module with each verb's function."""
+
+EXTRAS = {
+    "formats": ("brukeropus", "jcamp", "python_calamine", "spcfile", "spectrochempy_omnic"),
+    "dashboard": ("nicegui",),
+    "notify": ("apprise",),
+    "train": ("matplotlib", "onnx", "scipy", "sklearn", "threadpoolctl"),
+    "ann": ("torch",),
+}
+
+
+def dispatch(program: str, summary: str, package: str, commands: Commands) -> None:
+    try:
+        _build(summary, package, commands)(prog_name=program)
+    except InputError as error:
+        _fail(program, str(error))
+    except ModuleNotFoundError as error:
+        missing = (error.name or "").partition(".")[0]
+        extra = next((extra for extra, modules in EXTRAS.items() if missing in modules), None)
+        if extra is None:
+            raise
+        _fail(program, f"this needs an extra. In the Fermwatch folder: pip install '.[{extra}]'")
+    except OSError as error:
+        _fail(program, f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _build(summary: str, package: str, commands: Commands) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+    @app.callback(help=summary, invoke_without_command=True)
+    def root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+        if version:
+            print(import_module("fermwatch").__version__)
+            raise typer.Exit
+
+    verbs = [(verb, module, head) for head in commands for verb, module in commands[head].items()]
+    for verb, module, head in [entry for entry in verbs if [entry[0]] == sys.argv[1:2]] or verbs:
+        function = getattr(import_module(f"{package}.{module}"), verb.replace("-", "_"))
+        app.command(verb, rich_help_panel=head)(function)
+    return app
+
+
+def _fail(program: str, message: str) -> None:
+    print(f"{program}: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def one_blas_thread() -> None:
+    """Call before numpy is imported: its idle threads cost start-up time and memory."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,0 +1,1 @@
+"""Model files: their card, and the one runner for all families."""

@@ -1,0 +1,147 @@
+"""Runs any model file, and withholds the numbers that are not to be trusted."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fermwatch.models.alignment import Aligner, Mismatch
+from fermwatch.models.card import FORMAT, METADATA_KEY, Card, Category, Number, Spectral
+from fermwatch.models.runtime import open_session
+from fermwatch_device.errors import InputError
+from fermwatch_device.samples import Floats, Spectrum
+from fermwatch_device.status import Status
+
+BUILTIN = Path(__file__).parent / "builtin"
+MAX_BYTES = 256 * 2**20
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    """A value with its 95 % interval, or the reason why there is none."""
+
+    value: float | None
+    lower: float | None = None
+    upper: float | None = None
+    status: Status = Status.NORMAL
+    reason: str | None = None
+
+
+class Model:
+    def __init__(self, graph: bytes, name: str) -> None:
+        """Raises ValueError unless the graph loads, has a card, and runs as the card says."""
+        try:
+            self._session = open_session(graph)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise ValueError(f"not a model that this onnxruntime can load ({error})") from None
+        self.card = _read_card(self._session.get_modelmeta().custom_metadata_map)
+        self.source = f"{name}@{hashlib.sha256(graph).hexdigest()[:6]}"
+        first = self.card.inputs[0]
+        self.align = Aligner(first) if isinstance(first, Spectral) else None
+        width = len(first.axis) if isinstance(first, Spectral) else len(self.card.inputs)
+        try:
+            shape = self.run(np.zeros((1, width))).shape
+        except Exception as error:
+            raise ValueError(f"the graph does not run as its card says ({error})") from None
+        if shape != (1, 3 * len(self.card.outputs) + len(self.card.checks)):
+            raise ValueError("the graph's outputs are not those of its card")
+
+    def run(self, x: Floats) -> Floats:
+        """The bare graph, with no check applied."""
+        y: Floats = self._session.run(("y",), {"x": x})[0]
+        return y
+
+    def predict_spectrum(self, spectrum: Spectrum) -> list[Estimate]:
+        """An estimate for each output."""
+        assert self.align
+        try:
+            x = self.align(spectrum.values, spectrum.axis, spectrum.y_unit)
+        except Mismatch as error:
+            return self.withhold(Status.FAILURE, str(error))
+        return self.judge(self.run(x[None])[0].tolist())
+
+    def predict_inputs(self, values: Sequence[float | str]) -> list[Estimate]:
+        """An estimate for each output, from values in the order of the card's inputs."""
+        try:
+            x = self.encode(values)
+        except Mismatch as error:
+            return self.withhold(Status.OFF_SPEC, str(error))
+        return self.judge(self.run(np.array([x]))[0].tolist())
+
+    def encode(self, values: Sequence[float | str]) -> list[float]:
+        """A row of `x`. Raises Mismatch for a value outside the model's range."""
+        row: list[float] = []
+        for wanted, value in zip(self.card.inputs, values, strict=True):
+            if isinstance(wanted, Number) and not isinstance(value, str):
+                if not wanted.low <= value <= wanted.high:
+                    span = f"{wanted.low:g} to {wanted.high:g} {wanted.unit}".rstrip()
+                    raise Mismatch(f"{wanted.name} {value:g} is outside the model's range, {span}")
+                row.append(float(value))
+            elif isinstance(wanted, Category):
+                known = [category.casefold() for category in wanted.categories]
+                if (given := str(value).strip().casefold()) not in known:
+                    names = ", ".join(wanted.categories)
+                    raise Mismatch(f"The model knows no {wanted.name} {value!r}, only {names}")
+                row.append(float(known.index(given)))
+            else:
+                raise Mismatch(f"{wanted.name} {value!r} is not a number")
+        return row
+
+    def judge(self, row: list[float]) -> list[Estimate]:
+        """Applies the card's checks to a row of `y`."""
+        end = 3 * len(self.card.outputs)
+        if not math.isfinite(sum(row)):
+            return self.withhold(Status.FAILURE, "The input is flat or has missing values")
+        status, reason = Status.NORMAL, None
+        for check, score in zip(self.card.checks, row[end:], strict=True):
+            if check.reject is not None and score > check.reject:
+                return self.withhold(Status.OFF_SPEC, check.rejection)
+            if score > check.warn:
+                status, reason = Status.OFF_SPEC, check.warning
+        return [Estimate(row[i], row[i + 1], row[i + 2], status, reason) for i in range(0, end, 3)]
+
+    def withhold(self, status: Status, reason: str | None) -> list[Estimate]:
+        return [Estimate(None, None, None, status, reason)] * len(self.card.outputs)
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def _read_card(metadata: dict[str, str]) -> Card:
+    if METADATA_KEY not in metadata:
+        raise ValueError("an ONNX file with no Fermwatch model card: make it with fermwatch-train")
+    try:
+        if (found := msgspec.json.decode(metadata[METADATA_KEY], type=_Version).format) > FORMAT:
+            raise ValueError(f"model format {found} needs a newer Fermwatch; this reads {FORMAT}")
+        card = msgspec.json.decode(metadata[METADATA_KEY], type=Card)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"the model card is damaged ({error})") from None
+    if not card.inputs or not card.outputs:
+        raise ValueError("the model card lists no inputs or no outputs")
+    return card
+
+
+def model_path(reference: str | Path, folder: Path = Path()) -> Path:
+    """The file behind `builtin:NAME`, or behind a path that starts at `folder`."""
+    name = str(reference).removeprefix("builtin:")
+    if name == str(reference):
+        return folder / reference
+    known = sorted(path.stem for path in BUILTIN.glob("*.onnx"))
+    if name not in known:
+        raise InputError(f"no such built-in model; there is {', '.join(known)}", reference)
+    return BUILTIN / f"{name}.onnx"
+
+
+def load_model(reference: str | Path, folder: Path = Path()) -> Model:
+    path = model_path(reference, folder)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"larger than a model may be, {MAX_BYTES // 2**20} MB")
+        return Model(path.read_bytes(), path.stem)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    except ValueError as error:
+        raise InputError(" ".join(str(error).split()), path) from None

@@ -1,0 +1,1 @@
+"""The core: events and the time go in, messages come out. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Real parts for tests and benchmarks: Mosquitto, the commands, the daemon."""
