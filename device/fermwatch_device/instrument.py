@@ -20,7 +20,7 @@ class Instrument(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     driver: str
     name: str = ""
     every: Duration = Duration(5)  # how often it is polled, or is expected to send
-    rename: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it. An empty name drops a quantity
+    rename: dict[str, str] = {}  # an empty name drops a quantity
 
     @property
     def label(self) -> str:

@@ -19,7 +19,7 @@ MAX_POINTS = 65_536
 
 
 class Reading(Struct, frozen=True):
-    """One quantity, in the unit that its instrument declares. Without a value, `reason` says why."""
+    """One quantity, in the unit that its instrument declares. With no value, `reason` says why."""
 
     quantity: str
     value: float | None
