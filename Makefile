@@ -17,7 +17,7 @@ lint: .venv/test.done
 	.venv/bin/lint-imports --no-cache
 
 bench: .venv/test.done
-	.ci/packages mosquitto chromium
+	.ci/packages mosquitto chromium time
 	PYTHONPATH=tests .venv/bin/python -m benchmarks $(ARGS)
 
 models: .venv/test.done

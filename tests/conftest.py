@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +7,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from rig.broker import Broker, Listener
+from rig.data import FOLDER
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=HealthCheck
@@ -17,13 +17,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def data():
-    """Other people's measurements, which are not ours to ship. docs/development.md lists them."""
-    beside = Path(__file__).parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("FERMWATCH_DATA", beside))
-    if not folder.is_dir():
+    if not FOLDER.is_dir():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop("the measured data sets are absent: set FERMWATCH_DATA to their folder")
-    return folder
+    return FOLDER
 
 
 @pytest.fixture
