@@ -1,0 +1,102 @@
+"""The options with which commands find a node's config and its broker."""
+
+import getpass
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from msgspec.structs import replace
+
+from fermwatch.config.broker import NAME, BrokerSettings
+from fermwatch.config.loading import load_config
+from fermwatch.config.node import Config
+from fermwatch.mqtt.client import Login
+from fermwatch.mqtt.link import Link
+from fermwatch_device.errors import InputError
+
+USUAL = (Path("fermwatch.toml"), Path("/etc/fermwatch/fermwatch.toml"))
+
+
+def _option(text: str, variable: str) -> Any:
+    return typer.Option(help=text, envvar=f"FERMWATCH_{variable}", rich_help_panel="Connection")
+
+
+ConfigOption = Annotated[
+    Path | None, _option(f"The node's config. Default: {USUAL[0]}, then {USUAL[1]}.", "CONFIG")
+]
+BrokerOption = Annotated[str | None, _option("A broker's URL, in place of a config.", "BROKER")]
+CaOption = Annotated[
+    Path | None, _option("The CA that signed the broker's certificate.", "CA_FILE")
+]
+NodeOption = Annotated[str | None, _option("The node, if the broker has several.", "NODE")]
+UserOption = Annotated[
+    str | None, _option("Your broker login. The password is asked, or FERMWATCH_PASSWORD.", "USER")
+]
+
+
+def find_config(path: Path | None) -> Config:
+    found = path or next((usual for usual in USUAL if usual.exists()), None)
+    if found is None:
+        raise InputError(f"there is no {USUAL[0]} here: name the node's config with --config")
+    return load_config(found)
+
+
+def find_broker(
+    config: Path | None, broker: str | None, ca_file: Path | None
+) -> tuple[BrokerSettings, str | None]:
+    """The broker, and the node's name if a config gave it."""
+    try:
+        if config or (not broker and any(usual.exists() for usual in USUAL)):
+            found = find_config(config)
+            changes = {"url": broker or found.mqtt.url, "ca_file": ca_file or found.mqtt.ca_file}
+            return replace(found.mqtt, **changes), found.node
+        return BrokerSettings(broker or BrokerSettings().url, ca_file=ca_file), None
+    except ValueError as error:
+        raise InputError(str(error), "--broker") from None
+
+
+def find_login(user: str | None) -> Login | None:
+    """None leaves the config's own login in force."""
+    if user is None:
+        return None
+    password = os.environ.get("FERMWATCH_PASSWORD")
+    if password is None and sys.stdin.isatty():
+        password = getpass.getpass(f"Password of {user}: ")
+    return user, password
+
+
+def connect(
+    config: ConfigOption = None,
+    broker: BrokerOption = None,
+    ca_file: CaOption = None,
+    node: NodeOption = None,
+    user: UserOption = None,
+) -> Link:
+    settings, named = find_broker(config, broker, ca_file)
+    sender = user or os.environ.get("SUDO_USER") or getpass.getuser()
+    if node and not re.fullmatch(NAME, node):
+        raise InputError(f"{node!r} is no node's name", "--node")
+    if not re.fullmatch(r"[^/+#\x00-\x1f]{1,64}", sender):
+        raise InputError(f"{sender!r} is unfit for a topic", "--user")
+    return Link(settings, node or named, sender, find_login(user))
+
+
+def remote(verb: Callable[..., None]) -> Callable[..., None]:
+    """Gives a verb the options of `connect`, and an open Link as its first argument."""
+    shared = inspect.signature(connect).parameters
+
+    @wraps(verb)
+    def command(**options: Any) -> None:
+        with connect(**{name: options.pop(name) for name in shared}) as link:
+            verb(link, **options)
+
+    own = list(inspect.signature(verb).parameters.values())[1:]
+    vars(command)["__signature__"] = inspect.Signature([*own, *shared.values()])
+    command.__annotations__ = verb.__annotations__ | connect.__annotations__
+    return command

@@ -1,0 +1,1 @@
+"""The config file: its records (`node`, `vessel`, `broker`), and reading it (`loading`)."""

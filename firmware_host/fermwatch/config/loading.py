@@ -1,0 +1,186 @@
+"""Reads a config file, and names the place of whatever is wrong in it."""
+
+import re
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from fermwatch_device.acquisition import check_ports
+from fermwatch_device.drivers import settings_type
+from msgspec.structs import replace
+
+from fermwatch.config.broker import NAME, BrokerSettings
+from fermwatch.config.node import FORMAT, Config, HistorySettings
+from fermwatch.config.vessel import STORAGE, Limits, Pitching, VesselSettings
+from fermwatch.process.drift import DriftSettings
+from fermwatch.process.growth import GrowthSettings
+from fermwatch_device.durations import Duration, parse_duration
+from fermwatch_device.errors import InputError
+from fermwatch_device.instrument import QUANTITY, Instrument, Port
+
+MAX_BYTES, MAX_VESSELS = 2**20, 256
+RESERVED = ("alarm", "backfill", "command", "event", "health", "query", "reply", "status")
+Record = TypeVar("Record", bound=msgspec.Struct)
+
+
+def load_config(path: Path) -> Config:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError("larger than a config may be, 1 MB")
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    except UnicodeError:
+        raise InputError("not UTF-8 text: save it as UTF-8", path) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(str(error), path) from None
+    return _Reader(path).config(table)
+
+
+def default_vessel(kind: str) -> VesselSettings:
+    return _Reader(Path()).vessel({"kind": kind}, "")
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.path, self.folder = path, path.absolute().parent
+
+    def config(self, table: dict[str, Any]) -> Config:
+        if table.get("format", FORMAT) != FORMAT:
+            raise InputError(f"this Fermwatch reads config format {FORMAT}", self.path, "format")
+        vessels = self.table(table.pop("vessels", {}), "vessels")
+        if not 1 <= len(vessels) <= MAX_VESSELS:
+            cause = f"a node has 1 to {MAX_VESSELS} vessels, each in a table [vessels.NAME]"
+            raise InputError(cause, self.path, "vessels")
+        for name in vessels:
+            self.check_name(name, "vessels", RESERVED)
+        config = self.record(
+            {"state_dir": "state", **table},
+            Config,
+            "",
+            path=self.path.absolute(),
+            mqtt=self.record(table.get("mqtt", {}), BrokerSettings, "mqtt"),
+            history=self.record(table.get("history", {}), HistorySettings, "history"),
+            vessels={name: self.vessel(v, f"vessels.{name}") for name, v in vessels.items()},
+        )
+        self.check_name(config.node, "node")
+        try:
+            check_ports(config.instruments)
+        except ValueError as error:
+            raise InputError(str(error), self.path, "instruments") from None
+        return config
+
+    def vessel(self, value: object, place: str) -> VesselSettings:
+        table = self.table(value, place)
+        instruments = table.get("instruments", [])
+        if not isinstance(instruments, list):
+            raise InputError("must be a list, in [ ]", self.path, f"{place}.instruments")
+        growth = table.get("growth")
+        named = [self.table(table.get(key, {}), f"{place}.{key}") for key in STORAGE]
+        vessel = self.record(
+            table,
+            VesselSettings,
+            place,
+            instruments=tuple(
+                self.instrument(entry, f"{place}.instruments, number {number}")
+                for number, entry in enumerate(instruments, 1)
+            ),
+            limits=self.by_quantity(table, "limits", Limits, place),
+            drift=self.by_quantity(table, "drift", DriftSettings, place),
+            growth=None
+            if growth is None
+            else self.record(growth, GrowthSettings, f"{place}.growth"),
+            pitching=self.record(table.get("pitching", {}), Pitching, f"{place}.pitching"),
+        )
+        return replace(
+            vessel, optional=frozenset({*vessel.limits, *vessel.drift}).difference(*named)
+        )
+
+    def instrument(self, value: object, place: str) -> Instrument:
+        table = self.table(value, place)
+        try:
+            kind = settings_type(str(table.get("driver", "")))
+        except ValueError as error:
+            raise InputError(str(error), self.path, place) from None
+        instrument = self.record(table, kind, place)
+        self.check_name(instrument.label, f"{place}, name")
+        for old, new in instrument.rename.items():
+            if old not in instrument.measures():
+                cause = f"it gives no {old!r}, only {', '.join(instrument.measures())}"
+                raise InputError(cause, self.path, f"{place}, rename")
+            if new:
+                self.check_quantity(new, f"{place}, rename")
+        return instrument
+
+    def by_quantity(
+        self, vessel: dict[str, Any], key: str, kind: type[Record], place: str
+    ) -> dict[str, Record]:
+        """The user's tables over the defaults. `false` removes a default table or key."""
+        defaults = STORAGE[key] if vessel.get("kind") == "storage" else {}
+        given = vessel.get(key, {})
+        records = {}
+        for quantity in {**defaults, **given}:
+            self.check_quantity(quantity, f"{place}.{key}")
+            where, own = f"{place}.{key}.{quantity}", given.get(quantity, True)
+            if own is False:
+                continue
+            own = {} if own is True else self.table(own, where)
+            usual = _clear_of(defaults.get(quantity, {}), own)
+            table = {k: v for k, v in (usual | own).items() if v is not False or k not in usual}
+            records[quantity] = self.record(table, kind, where)
+        return records
+
+    def record(self, value: object, kind: type[Record], place: str, **parts: object) -> Record:
+        """`parts` are fields that have been read already."""
+        table = self.table(value, place)
+        known = [name for name in kind.__struct_fields__ if name not in ("optional",)]
+        known = [name for name in known if (kind, name) != (Config, "path")]
+        for key in table.keys() - known:
+            close = get_close_matches(key.lower(), known, 1)
+            hint = f"did you mean `{close[0]}`?" if close else f"known keys: {', '.join(known)}"
+            raise InputError(f"unknown key `{key}`; {hint}", self.path, place)
+        try:
+            return msgspec.convert(table | parts, kind, dec_hook=self.decode)
+        except msgspec.ValidationError as error:
+            cause, _, inner = str(error).partition(" - at `$")
+            cause = cause.replace("Object missing required field", "missing key")
+            raise InputError(cause, self.path, (place + inner.rstrip("`")).strip(".")) from None
+
+    def decode(self, kind: type, value: object) -> object:
+        if kind is Duration:
+            return parse_duration(value)
+        if not isinstance(value, str | Path) or not value or "\0" in str(value):
+            raise ValueError("must be a path, in quotes")
+        if kind is Port:
+            windows = re.fullmatch(r"COM\d+", str(value))
+            return Port(value if "://" in str(value) or windows else self.folder / value)
+        return self.folder / value
+
+    def table(self, value: object, place: str) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise InputError("must be a table of keys and values", self.path, place)
+        return value
+
+    def check_name(self, name: str, place: str, reserved: tuple[str, ...] = ()) -> None:
+        if name in reserved:
+            raise InputError(f"{name!r} is one of the node's own topics", self.path, place)
+        if not re.fullmatch(NAME, name):
+            cause = f"{name!r} is unfit for a topic: use up to 64 letters, digits, _ and -"
+            raise InputError(cause, self.path, place)
+
+    def check_quantity(self, name: str, place: str) -> None:
+        if not re.fullmatch(QUANTITY, name):
+            cause = f"{name!r} is no quantity's name: use lower-case letters, digits and _"
+            raise InputError(cause, self.path, place)
+
+
+def _clear_of(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Drops a default outer limit that the user's own inner limit has reached."""
+    passed = {
+        outer
+        for inner, outer in (("high", "high_high"), ("rise", "rise_high"))
+        if isinstance(own.get(inner), int | float) and own[inner] >= defaults.get(outer, 1e18)
+    }
+    return {key: value for key, value in defaults.items() if key not in passed}

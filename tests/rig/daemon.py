@@ -1,0 +1,43 @@
+import subprocess
+import time
+
+from fermwatch.requests import new_request
+from rig.commands import BIN
+from rig.waiting import until
+
+
+class Daemon:
+    """`fermwatch run` as node "n1". `vessels` is the config's text below `[mqtt]` and its url."""
+
+    def __init__(self, folder, broker, vessels, *flags):
+        self.config, self.log = folder / "fermwatch.toml", folder / "daemon.log"
+        self.broker, self.flags = broker, flags
+        self.configure(vessels)
+
+    def configure(self, vessels):
+        self.config.write_text(f'node = "n1"\n[mqtt]\nurl = "{self.broker.url}"\n{vessels}')
+
+    def start(self):
+        with self.log.open("a") as log:
+            command = [BIN / "fermwatch", "run", self.config, *self.flags]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self, *_):
+        self.process.terminate()
+        self.process.wait(30)
+        assert "Traceback" not in self.log.read_text(), self.log.read_text()
+
+    __enter__, __exit__ = start, stop
+
+
+def ask(listener, command, user="ann", channel="command", **args):
+    """Sends a request to node "n1", once it is online, and gives the reply."""
+    until(lambda: listener.on("fermwatch/n1/status")[-1:] == ["online"])
+    name, payload = new_request(command, args, time.time())
+    listener.client.publish(f"fermwatch/n1/{channel}/{user}", payload, 1)
+    return listener.wait(f"fermwatch/n1/reply/{user}", id=name)
