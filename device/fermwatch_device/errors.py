@@ -9,3 +9,7 @@ class InputError(Exception):
     def __init__(self, cause: str, file: str | PathLike[str] = "", place: str = "") -> None:
         super().__init__(": ".join(str(part) for part in (file, place, cause) if part))
         self.cause, self.file, self.place = cause, file, place
+
+
+class InstrumentError(Exception):
+    """An instrument did not do as asked, though its port works. Worded for an operator."""

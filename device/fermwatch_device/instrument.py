@@ -1,10 +1,14 @@
 """The settings that every instrument has. Each driver extends them."""
 
-from typing import Annotated
+import os
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from fermwatch_device.durations import Duration
+
+if TYPE_CHECKING:
+    from fermwatch_device.driver import Driver, Station
 
 QUANTITY = r"[a-z][a-z0-9_]{0,63}"
 Quantity = Annotated[str, Meta(pattern=f"^{QUANTITY}$(?!\n)")]
@@ -22,6 +26,10 @@ class Instrument(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     every: Duration = Duration(5)  # how often it is polled, or is expected to send
     rename: dict[str, str] = {}  # an empty name drops a quantity
 
+    def __post_init__(self) -> None:
+        if self.every <= 0:
+            raise ValueError("every must be longer than zero")
+
     @property
     def label(self) -> str:
         return self.name or self.driver
@@ -33,3 +41,32 @@ class Instrument(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def stale_after(self) -> float:
         """Seconds of silence after which its last sample no longer counts."""
         return max(3 * self.every, 5.0)
+
+    def is_thermometer(self) -> bool:
+        return any(self.rename.get(name, name) == "temperature" for name in self.measures())
+
+    def connection(self) -> str:
+        """What it occupies, such as a port or a host. Empty if it competes for nothing."""
+        return ""
+
+    def make_driver(self, station: "Station") -> "Driver[Any]":
+        raise NotImplementedError
+
+
+class SerialInstrument(Instrument, frozen=True, kw_only=True):
+    port: Port
+    baud: Annotated[int, Meta(ge=50, le=12_000_000)] = 9600
+    parity: Literal["none", "even", "odd"] = "none"
+    stop_bits: Literal[1, 2] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.port or "\0" in self.port:
+            raise ValueError("port must be a device path, or a URL such as socket://HOST:PORT")
+
+    def connection(self) -> str:
+        return self.port if "://" in self.port else os.path.realpath(self.port)
+
+    def bus_address(self) -> int | None:
+        """None for an instrument that needs its port to itself."""
+        return None

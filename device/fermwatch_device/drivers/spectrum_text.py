@@ -1,0 +1,134 @@
+"""Spectra as text: one line of numbers each."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from fermwatch_device.driver import Details, Station
+from fermwatch_device.drivers.streaming import StreamDriver, Streaming
+from fermwatch_device.samples import MAX_POINTS, Axis, AxisUnit, Floats, Sample, Spectrum
+
+MAX_LINE = 32 * MAX_POINTS  # bytes
+_ALLOWED = b"0123456789+-.eE,; \t"
+_Position = Annotated[float, Meta(ge=0, lt=1e9)]
+
+
+class SpectrumText(Streaming, frozen=True, kw_only=True):
+    points: Annotated[int, Meta(ge=2, le=MAX_POINTS)] | None = None
+    first: _Position | None = None  # with `last` and `points`, an evenly spaced axis
+    last: _Position | None = None
+    axis: tuple[_Position, ...] = ()  # or every point of it
+    axis_unit: AxisUnit = ""
+    y_unit: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.first, self.last) != (None, None):
+            if self.axis or None in (self.first, self.last, self.points):
+                raise ValueError("give either first, last and points, or axis")
+        elif self.axis_unit and not self.axis:
+            raise ValueError("axis_unit needs an axis: give first, last and points, or axis")
+        if axis := self.make_axis():
+            steps = np.diff(axis.points)
+            if not len(steps) or not (np.all(steps > 0) or np.all(steps < 0)):
+                raise ValueError("the axis must rise or fall throughout")
+            if self.points not in (None, len(axis.points)):
+                raise ValueError(f"points is {self.points}, but axis has {len(axis.points)}")
+
+    def make_axis(self) -> Axis | None:
+        if self.first is not None and self.last is not None and self.points:
+            return Axis(np.linspace(self.first, self.last, self.points), self.axis_unit)
+        return Axis(np.array(self.axis), self.axis_unit) if self.axis else None
+
+    def make_driver(self, station: Station) -> "TextDriver":
+        return TextDriver(self, station)
+
+
+def parse_line(line: bytes) -> Floats:
+    """Commas part the numbers, unless something else does: then they are decimal commas."""
+    line = line.strip(b" \t")
+    if not line.translate(None, _ALLOWED):
+        spaced = b" " in line and b"." not in line and b", " not in line
+        delimiter = next((mark for mark in (b";", b"\t") if mark in line), None)
+        if delimiter is None and b"," in line and not spaced:
+            delimiter = b","
+        else:
+            line = line.replace(b",", b".")
+        fields = line.removesuffix(delimiter or b"").split(delimiter, MAX_POINTS)
+        try:
+            values = np.fromiter(map(float, fields), np.float64, len(fields))
+        except ValueError:
+            pass
+        else:
+            if 2 <= len(values) <= MAX_POINTS and np.isfinite(values).all():
+                return values
+    raise ValueError(
+        "Its lines are not lists of numbers: check the baud rate and its output format"
+    )
+
+
+class Lines:
+    """Splits a stream at CR or LF. An overlong line is dropped as it comes, up to its end."""
+
+    def __init__(self, mid_line: bool = False) -> None:
+        self.buffer = bytearray()
+        self.overlong = 0
+        self._skipping = mid_line
+
+    def feed(self, data: bytes) -> list[bytes]:
+        lines = []
+        for number, piece in enumerate(data.replace(b"\r", b"\n").split(b"\n")):
+            if number:
+                if self.buffer:
+                    lines.append(bytes(self.buffer))
+                self.buffer.clear()
+                self._skipping = False
+            if len(self.buffer) + len(piece) > MAX_LINE:
+                self.buffer.clear()
+                self._skipping = True
+                self.overlong += 1
+            if not self._skipping:
+                self.buffer += piece
+        return lines
+
+
+class TextDriver(StreamDriver[SpectrumText]):
+    def __init__(self, settings: SpectrumText, station: Station) -> None:
+        super().__init__(settings, station)
+        self._axis = settings.make_axis()
+        self._points = len(settings.axis) or settings.points
+        self._lines = Lines()
+        self._damage: str | None = None
+        self._dropped = 0
+
+    def connect(self) -> None:
+        # Bytes that come at once are the end of a line whose start was missed.
+        self._lines = Lines(mid_line=self.station.line.has_input(0.05))
+
+    def receive(self, data: bytes) -> Iterator[Sample]:
+        overlong = self._lines.overlong
+        for line in self._lines.feed(data):
+            try:
+                values = parse_line(line)
+            except ValueError as error:
+                self._drop(str(error))
+                continue
+            if self._points in (None, len(values)):
+                yield Spectrum(values, self._axis, self.settings.y_unit)
+            else:
+                self._drop(f"Its lines have {len(values)} numbers, not {self._points}")
+        if self._lines.overlong > overlong:
+            self._drop("Its lines do not end: check the baud rate and its output format")
+
+    def damage(self) -> str | None:
+        reason, self._damage = self._damage, None
+        return reason
+
+    def details(self) -> Details:
+        return {"dropped_lines": self._dropped}
+
+    def _drop(self, reason: str) -> None:
+        self._damage = reason
+        self._dropped += 1

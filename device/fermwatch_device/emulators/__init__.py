@@ -1,0 +1,1 @@
+"""Instruments in software, which speak the real bytes, and a simulated plant behind them."""

@@ -1,0 +1,164 @@
+"""A serial port with deadlines that hold, which opens itself when it is used."""
+
+import errno
+import select
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from threading import Event
+
+import serial
+
+from fermwatch_device.errors import InstrumentError
+from fermwatch_device.instrument import SerialInstrument
+
+if sys.platform == "win32":
+    _LOST: tuple[type[Exception], ...] = (OSError, ValueError)
+else:
+    import termios
+
+    _LOST = (OSError, ValueError, termios.error)
+
+SLICE = 0.25  # seconds: the longest wait that does not look for a request to stop
+_CHUNK = 65_536
+_BUSY = (errno.EAGAIN, errno.EBUSY)
+
+
+class Stopped(BaseException):
+    """Ends any wait once the port's thread has been told to stop."""
+
+
+class PortError(OSError):
+    """The port cannot be opened, or was lost. Worded for an operator."""
+
+
+class PortBusy(PortError):
+    pass
+
+
+class Line:
+    def __init__(self, settings: SerialInstrument, stopping: Event | None = None) -> None:
+        self.settings = settings
+        self._stopping = stopping or Event()
+        self._port: serial.SerialBase | None = None
+        self._selectable = False
+        self._unread = bytearray()
+
+    def open(self) -> serial.SerialBase:
+        if self._port is None:
+            settings = self.settings
+            remote = settings.port.startswith("rfc2217://")
+            self._selectable = settings.port.startswith("socket://") or (
+                "://" not in settings.port and sys.platform != "win32"
+            )
+            try:
+                self._port = serial.serial_for_url(
+                    str(settings.port),
+                    baudrate=settings.baud,
+                    parity=settings.parity[0].upper(),
+                    stopbits=settings.stop_bits,
+                    timeout=0 if self._selectable else 0.05,
+                    write_timeout=None if remote else 5,  # pyserial refuses it for RFC 2217
+                    exclusive=True,
+                )
+            except _LOST as error:
+                raise _cannot_open(settings.port, error) from error
+        return self._port
+
+    def close(self) -> None:
+        port, self._port = self._port, None
+        self._unread.clear()
+        if port is not None:
+            with suppress(*_LOST):
+                port.close()
+
+    def write(self, data: bytes) -> None:
+        piece = max(self.settings.baud // 10, 64)  # a second's worth, well within the timeout
+        with self._using() as port:
+            for start in range(0, len(data), piece):
+                port.write(data[start : start + piece])
+
+    def read(self, timeout: float = SLICE) -> bytes:
+        """Whatever has arrived, as soon as there is any. Empty after `timeout`."""
+        if self._unread:
+            return self._take(len(self._unread))
+        return self._receive(time.monotonic() + timeout)
+
+    def has_input(self, timeout: float) -> bool:
+        data = self.read(timeout)
+        self._unread += data
+        return bool(data)
+
+    def read_exactly(self, count: int, timeout: float) -> bytes:
+        deadline = time.monotonic() + timeout
+        while len(self._unread) < count:
+            self._more(deadline)
+        return self._take(count)
+
+    def read_until(self, end: bytes, timeout: float, limit: int = 256) -> bytes:
+        """The bytes before the next `end`, which is consumed."""
+        deadline = time.monotonic() + timeout
+        while (found := self._unread.find(end, 0, limit + len(end))) < 0:
+            if len(self._unread) >= limit + len(end):
+                self._unread.clear()
+                raise InstrumentError("Its reply is garbled: check the baud rate and the wiring")
+            self._more(deadline)
+        return self._take(found + len(end))[:found]
+
+    def discard(self, quiet: float = 0.0) -> bool:
+        """Drops input until none has come for `quiet` seconds. True if there was any."""
+        deadline, found = time.monotonic() + quiet + 1, False
+        while self.read(quiet) and time.monotonic() < deadline:
+            found = True
+        return found
+
+    def _take(self, count: int) -> bytes:
+        data = bytes(self._unread[:count])
+        del self._unread[:count]
+        return data
+
+    def _more(self, deadline: float) -> None:
+        late = time.monotonic() > deadline + SLICE  # a trickle of noise must not extend the wait
+        if late or not (data := self._receive(deadline)):
+            if self._take(len(self._unread)):
+                raise InstrumentError("Its reply is incomplete: check the baud rate and the wiring")
+            raise InstrumentError("It does not answer: check its power, wiring and baud rate")
+        self._unread += data
+
+    def _receive(self, deadline: float) -> bytes:
+        with self._using() as port:
+            while not self._stopping.is_set():
+                left = max(deadline - time.monotonic(), 0)
+                if self._selectable:
+                    ready = select.select([port], [], [], min(left, SLICE))[0]
+                    data = port.read(_CHUNK) if ready else b""
+                else:
+                    data = port.read(port.in_waiting or int(left > 0))  # type: ignore[attr-defined]
+                if data or not left:
+                    return data
+        raise Stopped
+
+    @contextmanager
+    def _using(self) -> Iterator[serial.SerialBase]:
+        port = self.open()
+        try:
+            yield port
+        except _LOST as error:
+            self.close()
+            raise PortError(
+                f"The connection to {self.settings.port} was lost: check its cable"
+            ) from error
+
+
+def _cannot_open(port: str, error: Exception) -> PortError:
+    number = getattr(error, "errno", None)
+    if number in _BUSY:
+        return PortBusy(f"{port} is in use by another program: stop that program")
+    if number in (errno.ENOENT, errno.ENODEV, errno.ENXIO):
+        return PortError(f"{port} does not exist: plug its adapter in, or see `fermwatch ports`")
+    if number in (errno.EACCES, errno.EPERM):
+        return PortError(
+            f"No permission to open {port}: add this user to the group dialout, and log in again"
+        )
+    return PortError(f"{port} cannot be opened: {error.__context__ or error}")

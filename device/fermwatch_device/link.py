@@ -1,0 +1,161 @@
+"""The spectrum-link format, version 1: bytes to frames and back, with no I/O.
+
+docs/instruments/spectrum-link.md is its specification.
+"""
+
+import math
+import struct
+from enum import IntEnum
+from zlib import crc32
+
+import numpy as np
+from msgspec import Struct
+
+from fermwatch_device.samples import MAX_POINTS, Axis, AxisUnit, Fault, Spectrum
+
+MAGIC, VERSION = b"\xf5FWL", 1
+_HEAD = struct.Struct("<4sBBIQ")  # magic, version, kind, length of the body, id
+_CRC = struct.Struct("<I")
+_HEADER = _HEAD.size + _CRC.size
+_SPECTRUM = struct.Struct("<IdBBBB")  # points, age, value size, axis form, axis unit, y unit size
+_UNITS: tuple[AxisUnit, ...] = ("", "nm", "cm-1")
+_NO_AXIS, _EVEN, _LISTED = range(3)
+MAX_BODY = _SPECTRUM.size + 255 + 16 * MAX_POINTS
+MAX_REASON = 500  # bytes
+
+
+class Kind(IntEnum):
+    SPECTRUM = 1
+    ACK = 2
+    FAULT = 3
+
+
+class Frame(Struct, frozen=True):
+    id: int  # 0: the sender wants no acknowledgement
+    content: Spectrum | Fault | None  # None: this acknowledges the frame with that id
+
+
+def encode(content: Spectrum | Fault | None, id: int = 0) -> bytes:
+    """A whole frame. Nothing is rounded: values take four bytes only if that loses nothing."""
+    if content is None:
+        kind, body = Kind.ACK, b""
+    elif isinstance(content, Fault):
+        kind, body = Kind.FAULT, content.reason.encode(errors="replace")[:MAX_REASON]
+    else:
+        kind, body = Kind.SPECTRUM, _spectrum_body(content)
+    head = _HEAD.pack(MAGIC, VERSION, kind, len(body), id)
+    return b"".join((head, _CRC.pack(crc32(head)), body, _CRC.pack(crc32(body, crc32(head)))))
+
+
+def _spectrum_body(spectrum: Spectrum) -> bytes:
+    values, axis, count = np.asarray(spectrum.values, "<f8"), spectrum.axis, len(spectrum.values)
+    if not 2 <= count <= MAX_POINTS or (axis and len(axis.points) != count):
+        raise ValueError(f"a spectrum needs 2 to {MAX_POINTS} points, and an axis of that length")
+    with np.errstate(over="ignore"):
+        if np.array_equal(narrow := values.astype("<f4"), values, equal_nan=True):
+            values = narrow
+    form, points = _NO_AXIS, np.empty(0)
+    if axis:
+        ends = axis.points[[0, -1]]
+        even = np.allclose(np.linspace(ends[0], ends[1], count), axis.points, rtol=1e-13, atol=0)
+        form, points = (_EVEN, ends) if even else (_LISTED, axis.points)
+    y_unit, unit = spectrum.y_unit.encode()[:255], _UNITS.index(axis.unit if axis else "")
+    fixed = _SPECTRUM.pack(count, max(spectrum.age, 0), values.itemsize, form, unit, len(y_unit))
+    return b"".join((fixed, y_unit, points.astype("<f8").tobytes(), values.tobytes()))
+
+
+class Decoder:
+    """Finds the intact frames in a stream, in time and memory that are linear in one frame.
+
+    A header with a right CRC always starts a frame, so one that was cut off hides no other.
+    """
+
+    def __init__(self) -> None:
+        self.dropped = 0  # bytes that belonged to no intact frame
+        self.buffer = bytearray()
+        self._size = 0  # of the frame whose header starts the buffer; 0 if there is none
+        self._searched = 0
+        self._axis: tuple[tuple[int, int, bytes], Axis] | None = None
+
+    def feed(self, data: bytes) -> list[Frame]:
+        buffer, frames = self.buffer, []
+        buffer += data
+        while True:
+            start, size = self._next_header()
+            if self._size and self._size <= (start if size else len(buffer)):
+                raw = bytes(buffer[: self._size])
+                if crc32(raw[_HEADER:-4], crc32(raw[: _HEAD.size])) == _CRC.unpack(raw[-4:])[0]:
+                    frames.append(self._frame(raw))
+                    del buffer[: self._size]
+                    self._searched = 0
+                self._size = 0
+                continue
+            if size or not self._size:
+                self.dropped += start
+                del buffer[:start]
+                self._size, self._searched = size, 1 if size else 0
+            if not size:
+                return frames
+
+    def _next_header(self) -> tuple[int, int]:
+        """Its place and its frame's size; or else the first place where one may yet start, and 0."""
+        buffer = self.buffer
+        while 0 <= (start := buffer.find(MAGIC, self._searched)) <= len(buffer) - _HEADER:
+            self._searched = start
+            head = buffer[start : start + _HEAD.size]
+            length = _HEAD.unpack(head)[3]
+            if (
+                crc32(head) == _CRC.unpack_from(buffer, start + _HEAD.size)[0]
+                and length <= MAX_BODY
+            ):
+                return start, _HEADER + length + _CRC.size
+            self._searched += 1
+        self._searched = start if start >= 0 else max(len(buffer) - len(MAGIC) + 1, self._searched)
+        return self._searched, 0
+
+    def _frame(self, raw: bytes) -> Frame:
+        _, version, kind, _, id = _HEAD.unpack_from(raw)
+        body = raw[_HEADER:-4]
+        if version != VERSION:
+            return Frame(0, Fault(f"It sends spectrum-link version {version}: update Fermwatch"))
+        if kind == Kind.ACK:
+            return Frame(id, None)
+        if kind == Kind.FAULT:
+            reason = body[:MAX_REASON].decode(errors="replace")
+            return Frame(id, Fault(reason or "The sender reports a fault"))
+        try:
+            if kind != Kind.SPECTRUM:
+                raise ValueError(f"its kind, {kind}, is unknown")
+            return Frame(id, self._spectrum(body))
+        except ValueError as error:
+            return Frame(id, Fault(f"It sent a frame that makes no sense: {error}"))
+
+    def _spectrum(self, body: bytes) -> Spectrum:
+        if len(body) < _SPECTRUM.size:
+            raise ValueError("it is too short")
+        count, age, width, form, unit, text = _SPECTRUM.unpack_from(body)
+        if not 2 <= count <= MAX_POINTS or not 0 <= age < math.inf:
+            raise ValueError("its number of points or its age is out of range")
+        if width not in (4, 8) or form > _LISTED or unit >= len(_UNITS):
+            raise ValueError("its value size, axis form or axis unit is unknown")
+        axis_at = _SPECTRUM.size + text
+        values_at = axis_at + 8 * (0, 2, count)[form]
+        if len(body) != values_at + width * count:
+            raise ValueError("its length does not match its number of points")
+        with np.errstate(invalid="ignore"):
+            values = np.frombuffer(body, f"<f{width}", count, values_at).astype(np.float64)
+        axis = self._shared_axis(count, unit, body[axis_at:values_at]) if form else None
+        return Spectrum(values, axis, body[_SPECTRUM.size : axis_at].decode(errors="replace"), age)
+
+    def _shared_axis(self, count: int, unit: int, raw: bytes) -> Axis:
+        if self._axis is None or self._axis[0] != (count, unit, raw):
+            points = np.frombuffer(raw, "<f8").astype(np.float64)
+            if not np.all((points >= 0) & (points < 1e9)):
+                raise ValueError("its axis holds a negative or impossible number")
+            if len(points) != count:
+                points = np.linspace(points[0], points[1], count)
+            steps = np.diff(points)
+            if not (np.all(steps > 0) or np.all(steps < 0)):
+                raise ValueError("its axis neither rises nor falls throughout")
+            self._axis = (count, unit, raw), Axis(points, _UNITS[unit])
+        return self._axis[1]
