@@ -1,0 +1,79 @@
+"""Opening a file of any format that we know."""
+
+import csv
+import io
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from fermwatch_device.errors import InputError
+from fermwatch_device.files.sheets import read_sheet
+from fermwatch_device.files.table import Table
+from fermwatch_device.files.vendors import find_reader, library
+
+MAX_LINE = 4 * 2**20
+MAX_BINARY_BYTES = 256 * 2**20
+MAX_WORKBOOK_BYTES = 1024 * 2**20  # unpacked
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+def read_table(path: Path) -> Table:
+    (table,) = read_blocks(path, None)
+    return table
+
+
+def read_blocks(path: Path, cells: int | None = 2**17) -> Iterator[Table]:
+    """The table in parts of about `cells` cells that share one axis, for a file of any length."""
+    try:
+        with path.open("rb") as file:
+            start = file.peek(512)
+            reader = find_reader(path, start)
+            if not reader and not start.startswith((_ZIP, _OLD_EXCEL)):
+                text = io.TextIOWrapper(file, "utf-8-sig", errors="replace")
+                yield from read_sheet(path, _lines(text, path), cells)
+            elif path.stat().st_size > MAX_BINARY_BYTES:
+                raise InputError(f"larger than {MAX_BINARY_BYTES // 2**20} MB", path)
+            elif reader:
+                yield reader(path)
+            else:
+                yield from read_sheet(path, _workbook_lines(path, start), cells)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+
+
+def _lines(text: io.TextIOWrapper, path: Path) -> Iterator[str]:
+    for line in iter(partial(text.readline, MAX_LINE), ""):
+        if len(line) == MAX_LINE:
+            raise InputError(f"a line is longer than {MAX_LINE // 2**20} MB", path)
+        yield line
+
+
+def _workbook_lines(path: Path, start: bytes) -> Iterator[str]:
+    """The first visible sheet with a table in it, as the lines of a CSV file."""
+    import zipfile
+
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    with library(path, "workbook"):
+        if start.startswith(_ZIP):
+            with zipfile.ZipFile(path) as archive:
+                if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                    raise InputError("the workbook is too large: save it as CSV", path)
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        visible = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
+        sheets = map(book.get_sheet_by_name, visible)
+        sheet = next((sheet for sheet in sheets if sheet.width > 1 < sheet.height), None)
+    if sheet is None:
+        raise InputError("no sheet of the workbook holds a table", path)
+    line = io.StringIO()
+    writer = csv.writer(line, lineterminator="\n")
+    for row in sheet.iter_rows():
+        line.seek(0)
+        line.truncate()
+        writer.writerow(map(_cell, row))
+        yield line.getvalue()
+
+
+def _cell(value: object) -> str:
+    return repr(value).removesuffix(".0") if type(value) is float else " ".join(str(value).split())
