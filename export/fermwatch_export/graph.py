@@ -27,6 +27,14 @@ class Tensor:
         result = self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
         return Tensor(self.graph, result.name, dtype)
 
+    def affine(self, weights: ArrayLike, offset: ArrayLike) -> "Tensor":
+        """`self @ weights + offset` in one node."""
+        return self.op("Gemm", np.asarray(weights, float), np.asarray(offset, float))
+
+    def sum(self) -> "Tensor":
+        """Of each row, as a column."""
+        return self.op("ReduceSum", (1,))
+
     def __add__(self, other: "Tensor | ArrayLike") -> "Tensor":
         return self.op("Add", other)
 
@@ -65,12 +73,18 @@ class Graph:
         return Tensor(self, name, dtype)
 
     def finish(self, y: Tensor) -> onnx.ModelProto:
+        """Leaves out what `y` does not depend on, since onnxruntime would run that too."""
+        needed, nodes = {y.name}, [helper.make_node("Identity", [y.name], ["y"])]
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
         graph = helper.make_graph(
-            [*self.nodes, helper.make_node("Identity", [y.name], ["y"])],
+            nodes[::-1],
             "fermwatch",
             [helper.make_tensor_value_info("x", TensorProto.DOUBLE, ["rows", self.width])],
             [helper.make_tensor_value_info("y", TensorProto.DOUBLE, ["rows", "columns"])],
-            self.constants,
+            [constant for constant in self.constants if constant.name in needed],
         )
         opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(

@@ -1,0 +1,89 @@
+"""`fermwatch-train spectra`, and the options that the other spectral commands share."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import Argument, Option
+
+from fermwatch_device.errors import InputError
+
+Step = TypeVar("Step")
+
+
+class Method(StrEnum):
+    AUTO = "auto"
+    PAPER = "paper"
+    GMR = "gmr"
+    PLS = "pls"
+    CARS_PLS = "cars-pls"
+
+
+Samples = Annotated[
+    Path, Argument(metavar="TABLE", help="Spectra with their lab values, or a folder of spectra.")
+]
+Target = Annotated[str, Option(metavar="COL", help="The column of lab values.")]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="The batch column. Validation holds out whole batches.")
+]
+Span = Annotated[
+    str | None, Option("--range", metavar="LO:HI", help="Use only this part of the axis.")
+]
+Lab = Annotated[Path | None, Option(help="A lab sheet to join to the spectra, by name or time.")]
+Seed = Annotated[int, Option(min=0, help="The same input and seed give the same model.")]
+Destination = Annotated[Path, Option("-o", "--output", help="The model file to write.")]
+
+
+def spectra(
+    table: Samples,
+    target: Target,
+    output: Destination,
+    group: Group = None,
+    span: Span = None,
+    method: Annotated[Method, Option(help="A blend, or a single method.")] = Method.AUTO,
+    lab: Lab = None,
+    renames: Annotated[
+        list[str] | None, Option("--as", metavar="COL=QUANTITY[:UNIT]", help="Name the quantity.")
+    ] = None,
+    seed: Seed = 0,
+    simulated: Annotated[bool, Option("--simulated", help="Mark the data as simulated.")] = False,
+) -> None:
+    """Calibrate a model on spectra and lab values."""
+    from fermwatch_device.files import read_samples
+    from fermwatch_export.spectra import model_file
+    from fermwatch_export.spectra.calibration import calibrate
+    from fermwatch_export.spectra.dataset import select
+
+    with blaming(table):
+        data = select(read_samples(table, lab), target, group, span, renames or [])
+        tell(data.left_out)
+        calibration = calibrate(data.x, data.y, data.groups, method.value, seed, progress)
+    model = model_file.save(calibration, data, output, simulated)
+    tell(model.card.notes)
+    print(f"Wrote {output}: held-out error {calibration.error:.3g}")
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def progress(steps: Sequence[Step], label: str = "Fitting and validating") -> Iterable[Step]:
+    if not sys.stderr.isatty():
+        return steps
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(steps, label, console=Console(stderr=True), transient=True)
+
+
+@contextmanager
+def blaming(file: Path) -> Iterator[None]:
+    """Names the file in errors from code that sees only its contents."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.cause, error.file or file, error.place) from None

@@ -1,0 +1,1 @@
+"""Spectral calibration. `estimator.Calibrator` is its Python interface."""

@@ -1,0 +1,76 @@
+"""Is a spectrum like the training set? Hotelling's T² and the Q residual of a PCA."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from fermwatch_device.samples import Floats
+from fermwatch_export.graph import Tensor
+from fermwatch_export.spectra.folds import Mask
+
+FALSE_WARNINGS = 0.001
+REJECT = 3.0  # times the warning limit
+MAX_COMPONENTS = 8
+
+
+@dataclass(frozen=True)
+class Domain:
+    centre: Floats
+    axes: Floats  # orthonormal columns
+    variances: Floats  # along each axis
+    limits: Floats  # at which T² and Q give a warning
+
+    def distances(self, x: Floats) -> Floats:
+        """A row of T² and Q for each spectrum, as multiples of their warning limits."""
+        centred = x - self.centre
+        scores = centred @ self.axes
+        rest = centred - scores @ self.axes.T
+        both = np.column_stack([scores**2 @ (1 / self.variances), np.vecdot(rest, rest)])
+        return both / self.limits
+
+    def graph(self, x: Tensor) -> Tensor:
+        """Q is the squared length less the squared scores, which spares a second large product."""
+        centred = x - self.centre
+        scores = centred @ self.axes
+        sums = np.column_stack([1 / self.variances, -np.ones(len(self.variances))])
+        squares = (scores * scores).op("Concat", centred.op("ReduceSumSquare", (1,)), axis=1)
+        return squares @ (np.vstack([sums, [0, 1]]) / self.limits)
+
+
+def fit_domain(x: Floats, folds: Mask) -> tuple[Domain, Floats]:
+    """Also gives each row's out-of-fold distances, which set the limits: those of the training
+    rows themselves are too small, and would flag good spectra of new batches.
+    """
+    components = int(np.clip(min((~folds).sum(1).min() // 5, x.shape[1] // 3), 1, MAX_COMPONENTS))
+    held_out = np.empty((len(x), 2))
+    for fold in folds:
+        held_out[fold] = _pca(x[~fold], components).distances(x[fold])
+    floors = [1.0, 1e-9 * x.var(0).sum()]  # for spectra without noise, whose Q is rounding error
+    limits = np.maximum([warning_limit(column) for column in held_out.T], floors)
+    return replace(_pca(x, components), limits=limits), held_out / limits
+
+
+def warning_limit(scores: Floats) -> float:
+    """From the scaled chi-squared with the same mean and variance (Nomikos and MacGregor 1995).
+
+    Gross outliers are set aside first, or one spoiled spectrum would switch the check off.
+    """
+    usual = scores[scores <= 10 * np.quantile(scores, 0.9, method="lower")] + 1e-100
+    freedom = 2 / max(usual.var() / usual.mean() ** 2, 1e-2)
+    return float(usual.mean() * chdtri(freedom, FALSE_WARNINGS) / freedom)
+
+
+def principal_axes(centred: Floats, count: int) -> tuple[Floats, Floats]:
+    """The first axes as columns, with their variances, by subspace iteration: linear in size."""
+    basis = np.random.default_rng(0).standard_normal((len(centred), min(count + 8, *centred.shape)))
+    for _ in range(2):
+        basis = np.linalg.qr(centred @ np.linalg.qr(centred.T @ basis).Q).Q
+    axes, spreads, _ = np.linalg.svd(centred.T @ basis, full_matrices=False)
+    return axes[:, :count], spreads[:count] ** 2 / max(len(centred) - 1, 1)
+
+
+def _pca(x: Floats, components: int) -> Domain:
+    centre = x.mean(0)
+    axes, variances = principal_axes(x - centre, components)
+    return Domain(centre, axes, variances + 1e-12 * variances[0] + 1e-100, np.ones(2))

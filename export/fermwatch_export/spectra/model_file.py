@@ -1,0 +1,109 @@
+"""A calibration's card, and its file."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fermwatch.models.card import Card, Check
+from fermwatch.models.runner import Model
+from fermwatch_export.export import export
+from fermwatch_export.spectra.calibration import Calibration
+from fermwatch_export.spectra.dataset import Dataset
+from fermwatch_export.spectra.domain import REJECT
+from fermwatch_export.spectra.statistics import rmse, statistics
+
+_ADVICE = "Check the optics; if it persists, process samples must be added to the calibration"
+CHECKS = (
+    Check(
+        "t2",
+        1.0,
+        "The spectrum is at the edge of what the model was trained on (T²)",
+        REJECT,
+        f"The spectrum is far beyond what the model was trained on (T²). {_ADVICE}",
+    ),
+    Check(
+        "q",
+        1.0,
+        "The spectrum has features that the model has not seen (Q residual)",
+        REJECT,
+        f"The spectrum is unlike those that the model was trained on (Q residual). {_ADVICE}",
+    ),
+)
+
+
+def save(calibration: Calibration, data: Dataset, path: Path, simulated: bool) -> Model:
+    output = msgspec.structs.replace(data.output, validation=figures(calibration, data))
+    card = Card(
+        family="spectra",
+        method=calibration.method,
+        data="simulated" if simulated else "measured",
+        data_hash=data.digest,
+        inputs=(data.spectral,),
+        outputs=(output,),
+        checks=CHECKS,
+        notes=tuple(cautions(calibration, data)),
+        readable=tuple(in_words(calibration, data)),
+    )
+    return export(calibration.graph(), card, data.x, calibration.predict(data.x), path)
+
+
+def figures(calibration: Calibration, data: Dataset) -> dict[str, float]:
+    """All from predictions by models that had seen neither the sample nor its group."""
+    nested = calibration.nested
+    found = statistics(data.y, nested.held_out)
+    result = {
+        "rmse": calibration.error,
+        "bias": found.bias,
+        "sep": found.sep,
+        "r2": found.r2,
+        "rpd": found.rpd,
+        "interval_width": float(2 * calibration.factor * calibration.spreads.mean()),
+        "samples": len(data.y),
+        "groups": len(np.unique(data.groups)),
+        "lowest": float(data.y.min()),
+        "highest": float(data.y.max()),
+    }
+    if nested.pls_held_out is not None:
+        result["pls_rmse"] = rmse(nested.pls_held_out - data.y)
+    return {name: value for name, value in result.items() if np.isfinite(value)}
+
+
+def cautions(calibration: Calibration, data: Dataset) -> list[str]:
+    """What a user must know before trusting the figures."""
+    batches = len(set(data.batches or ()))
+    mixture = calibration.nested.blend.lone_mixture
+    width = mixture[1].means.size if mixture else 0
+    found = {
+        "Trained without groups: samples of one batch were on both sides of the validation, so "
+        "the error may flatter. Name the batch column with --group.": not batches,
+        f"Only {batches} groups: they say little about how batches differ, so new ones may show "
+        "a larger error.": 0 < batches < 5,
+        f"Only {len(data.y)} samples: the error and the intervals are rough.": len(data.y) < 40,
+        "The model explains less than half of the target's variance on held-out samples: do not "
+        "use it.": calibration.error**2 > data.y.var() / 2,
+        "The samples are few for the mixture's covariances, so these were regularised: shrunk "
+        "towards the covariance of all samples.": len(data.y) < 3 * width,
+    }
+    return [text for text, applies in found.items() if applies]
+
+
+def in_words(calibration: Calibration, data: Dataset) -> list[str]:
+    blend, axis = calibration.nested.blend, np.array(data.spectral.axis)
+    lines = []
+    for name, member in blend.members.items():
+        lines.append(f"{blend.weights[name]:.0%} {name}")
+        if member.selection and len(blend.members) == 1:
+            lines.append(f"Wavelengths: {_listed(axis[member.selection.chosen], 6)}")
+    if lone := blend.lone_mixture:
+        mixture = lone[1]
+        for number, (prior, mean) in enumerate(zip(mixture.priors, mixture.means, strict=True)):
+            lines.append(
+                f"Gaussian {number + 1}: prior {prior:.3f}, mean (scores, then target) {_listed(mean)}"
+            )
+            lines += [f"  covariance {_listed(row)}" for row in mixture.covariances[number]]
+    return lines
+
+
+def _listed(values: np.ndarray, digits: int = 4) -> str:
+    return " ".join(f"{value:.{digits}g}" for value in values)

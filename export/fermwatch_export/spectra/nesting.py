@@ -1,0 +1,95 @@
+"""Nested cross-validation: no choice that shapes a fold's model has seen that fold."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fermwatch_device.samples import Floats
+from fermwatch_export.spectra.folds import Integers, Mask, split
+from fermwatch_export.spectra.gmr import Mixture
+from fermwatch_export.spectra.members import Member, Name, predict_each
+from fermwatch_export.spectra.methods import Method, Weights, best
+
+Progress = Callable[[Sequence[Mask]], Iterable[Mask]]
+"""Wraps the list of fits, as `rich.progress.track` does."""
+
+
+@dataclass(frozen=True)
+class Blend:
+    members: dict[Name, Member]
+    weights: Weights
+
+    @property
+    def lone_mixture(self) -> tuple[Member, Mixture] | None:
+        """A GMR that stands alone lends its own variance to the interval."""
+        first, *others = self.members.values()
+        return (first, first.curve) if isinstance(first.curve, Mixture) and not others else None
+
+    def predict(self, x: Floats) -> tuple[Floats, Floats]:
+        """Values, and the variance that a lone GMR gives them."""
+        if lone := self.lone_mixture:
+            member, mixture = lone
+            return mixture.moments(member.scores(member.scatter(x)))
+        each = predict_each(self.members.values(), x)
+        return each @ np.array(list(self.weights.values())), np.zeros(len(x))
+
+
+@dataclass(frozen=True)
+class Nested:
+    blend: Blend  # fitted to all rows
+    folds: Mask
+    held_out: Floats  # each row's prediction by the model that was built without its fold
+    variances: Floats
+    pls_held_out: Floats | None  # the same for tuned PLS, if the method's candidates include it
+
+
+def cross_validate(
+    method: Method, x: Floats, y: Floats, groups: Integers, seed: int, progress: Progress = iter
+) -> Nested:
+    """A fold's inner folds are the other outer folds. The fit that leaves out folds i and j then
+    serves both, so five folds take 16 fits in place of 36.
+    """
+    rng = np.random.default_rng(seed)
+    folds = split(groups, rng)
+    inner = [_inner_folds(folds, index, rng) for index in range(len(folds))]
+    nothing = np.zeros(len(y), bool)
+    pairs = [fold | other for fold, others in zip(folds, inner, strict=True) for other in others]
+    whole = {left_out.tobytes(): left_out for left_out in [nothing, *folds]}
+    members: dict[bytes, dict[Name, Member]] = {}
+    errors: dict[bytes, dict[Name, Floats]] = {}
+    for left_out in progress(list((whole | {pair.tobytes(): pair for pair in pairs}).values())):
+        fitted = method.fit(x[~left_out], y[~left_out], groups[~left_out], seed)
+        columns = np.zeros((len(fitted), len(y)))
+        columns[:, left_out] = predict_each(fitted.values(), x[left_out]).T - y[left_out]
+        errors[left_out.tobytes()] = dict(zip(fitted, columns, strict=True))
+        if left_out.tobytes() in whole:
+            members[left_out.tobytes()] = fitted
+
+    def residuals(fold: Mask, others: Mask) -> dict[Name, Floats]:
+        fits = [(errors[(fold | other).tobytes()], other) for other in others]
+        return {
+            name: np.concatenate([fit[name][other] for fit, other in fits])
+            for name in members[fold.tobytes()]
+            if all(name in fit for fit, _ in fits)
+        }
+
+    def blend(fold: Mask, weights: Weights) -> Blend:
+        return Blend({name: members[fold.tobytes()][name] for name in weights}, weights)
+
+    held_out, variances, pls = np.full((3, len(y)), np.nan)
+    for fold, others in zip(folds, inner, strict=True):
+        found = residuals(fold, others)
+        held_out[fold], variances[fold] = blend(fold, method.choose(found)).predict(x[fold])
+        if plain := {name: found[name] for name in found if name.regressor == "PLS"}:
+            pls[fold] = blend(fold, best(plain)).predict(x[fold])[0]
+    final = blend(nothing, method.choose(residuals(nothing, folds)))
+    return Nested(final, folds, held_out, variances, None if np.isnan(pls).any() else pls)
+
+
+def _inner_folds(folds: Mask, index: int, rng: np.random.Generator) -> Mask:
+    if len(folds) > 2:
+        return np.delete(folds, index, axis=0)
+    # One group is left to choose on. Runs of adjacent rows keep most repeated scans together.
+    place = np.cumsum(~folds[index]) - 1
+    return split(place * 5 // (place[-1] + 1), rng) & ~folds[index]
