@@ -56,7 +56,7 @@ class Driver(Generic[S]):
     """
 
     listens: ClassVar[bool] = False
-    """True if the instrument sets the pace: `poll` then waits briefly, and is called at once again."""
+    """True if the instrument sets the pace: `poll` waits briefly, and is called again at once."""
 
     def __init__(self, settings: S, station: Station) -> None:
         self.settings, self.station = settings, station

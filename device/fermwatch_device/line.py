@@ -21,6 +21,7 @@ else:
     _LOST = (OSError, ValueError, termios.error)
 
 SLICE = 0.25  # seconds: the longest wait that does not look for a request to stop
+GARBLED = "Its reply is garbled: check the baud rate and the wiring"
 _CHUNK = 65_536
 _BUSY = (errno.EAGAIN, errno.EBUSY)
 
@@ -102,14 +103,14 @@ class Line:
         while (found := self._unread.find(end, 0, limit + len(end))) < 0:
             if len(self._unread) >= limit + len(end):
                 self._unread.clear()
-                raise InstrumentError("Its reply is garbled: check the baud rate and the wiring")
+                raise InstrumentError(GARBLED)
             self._more(deadline)
         return self._take(found + len(end))[:found]
 
     def discard(self, quiet: float = 0.0) -> bool:
         """Drops input until none has come for `quiet` seconds. True if there was any."""
         deadline, found = time.monotonic() + quiet + 1, False
-        while self.read(quiet) and time.monotonic() < deadline:
+        while time.monotonic() < deadline and self.read(quiet):
             found = True
         return found
 

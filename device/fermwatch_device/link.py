@@ -98,7 +98,7 @@ class Decoder:
                 return frames
 
     def _next_header(self) -> tuple[int, int]:
-        """Its place and its frame's size; or else the first place where one may yet start, and 0."""
+        """Its place and its frame's size; or the first place where one may yet start, and 0."""
         buffer = self.buffer
         while 0 <= (start := buffer.find(MAGIC, self._searched)) <= len(buffer) - _HEADER:
             self._searched = start

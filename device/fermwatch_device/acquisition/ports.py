@@ -27,10 +27,11 @@ def _check_bus(group: Mapping[Key, Instrument]) -> None:
     taken: dict[int, str] = {}
     framings: dict[str, str] = {}
     for key, one in group.items():
-        if not isinstance(one, SerialInstrument) or (address := one.bus_address()) is None:
-            port = one.port if isinstance(one, SerialInstrument) else one.connection()
+        if not isinstance(one, SerialInstrument):
+            raise ValueError(f"{' and '.join(names.values())} both read {one.connection()}")
+        if (address := one.bus_address()) is None:
             raise ValueError(
-                f"{' and '.join(names.values())} use the same port, {port}: "
+                f"{' and '.join(names.values())} use the same port, {one.port}: "
                 "only Modbus sensors can share one"
             )
         if address in taken:

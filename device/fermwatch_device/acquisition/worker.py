@@ -149,18 +149,14 @@ class Worker(Thread):
         """Arranges a fresh start, and gives the reason to report."""
         for affected in self._members.values() if isinstance(error, PortError) else [member]:
             self._disconnect(affected)
-        if self._line and member.failures and self._line.settings.port.count("://"):
-            self._reopen_if_all_fail(self._line)
+        remote = self._line if self._line and "://" in self._line.settings.port else None
+        if remote and all(other.failures for other in self._members.values()):
+            remote.close()  # a device server that lost power leaves a silent connection
         if isinstance(error, InstrumentError | InputError | OSError):
             return str(error)
         if not member.failures:
             log.error("%s: the driver failed", member.settings.label, exc_info=error)
         return f"Its driver failed ({type(error).__name__}: {error})"
-
-    def _reopen_if_all_fail(self, line: Line) -> None:
-        """A device server that lost power leaves a connection that is open, and silent for ever."""
-        if all(member.failures for member in self._members.values()):
-            line.close()
 
     def _disconnect(self, member: _Member) -> None:
         member.connected = False

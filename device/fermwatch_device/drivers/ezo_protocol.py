@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from fermwatch_device.errors import InstrumentError
-from fermwatch_device.line import Line
+from fermwatch_device.line import GARBLED, Line
 
 MAX_LINE = 64  # bytes
 _NUMBER = re.compile(r"-?\d{1,4}\.\d{2,3}")
@@ -44,7 +44,7 @@ class Reply:
         elif self.wanted and self.data is None and self.wanted.fullmatch(text):
             self.data = text
         elif not self.lenient:
-            raise InstrumentError("Its reply is garbled: check the baud rate and the wiring")
+            raise InstrumentError(GARBLED)
         return self.accepted and (self.wanted is None or self.data is not None)
 
 
@@ -54,7 +54,7 @@ class Circuit:
         self.supply_fault: str | None = None
 
     def wake(self) -> str:
-        """Makes it answer with *OK and speak only when asked. Gives its kind, such as "PH"."""
+        """Makes it answer with *OK and speak only when asked. Gives its kind, such as "pH"."""
         self._line.discard()
         for tries_left in (2, 1, 0):  # the first may only wake it, or follow a stray byte
             try:

@@ -48,7 +48,7 @@ class SpectrumText(Streaming, frozen=True, kw_only=True):
 
 def parse_line(line: bytes) -> Floats:
     """Commas part the numbers, unless something else does: then they are decimal commas."""
-    line = line.strip(b" \t")
+    line = line.strip(b" ")
     if not line.translate(None, _ALLOWED):
         spaced = b" " in line and b"." not in line and b", " not in line
         delimiter = next((mark for mark in (b";", b"\t") if mark in line), None)

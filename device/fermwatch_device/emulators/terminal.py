@@ -2,6 +2,7 @@
 
 import os
 import select
+import termios
 import time
 import tty
 from contextlib import suppress
@@ -12,11 +13,14 @@ from typing import Self
 from fermwatch_device.emulators.faults import Faults
 from fermwatch_device.errors import InputError
 
+TAKEN = "it exists, and an emulator never replaces a file or a device"
+
 
 class Emulator:
     """Subclasses answer in `receive`, and speak unasked in `tick`, both with `send`."""
 
     every: float | None = None  # seconds between ticks
+    baud: int | None = None  # if set, a host at another rate is not understood, and hears noise
 
     def __init__(self, path: Path, reply_time: float = 0.0) -> None:
         self.path = path
@@ -69,6 +73,8 @@ class Emulator:
 
     def send(self, data: bytes) -> None:
         """Blocks while the host is not reading and the terminal's buffer is full."""
+        if not self._understood():
+            data = bytes(byte | 0x80 for byte in data[::2])
         for wait, piece in self.faults.apply(data):
             self.pause(wait)
             rest = memoryview(piece)
@@ -78,6 +84,11 @@ class Emulator:
                 except BlockingIOError:
                     select.select([], [self._master], [], 0.1)
 
+    def _understood(self) -> bool:
+        if self.baud is None or self._unplugged.is_set():
+            return True
+        return bool(termios.tcgetattr(self._slave)[5] == getattr(termios, f"B{self.baud}"))
+
     def _run(self) -> None:
         ticked = time.monotonic()
         while not self._unplugged.is_set():
@@ -85,7 +96,7 @@ class Emulator:
             if select.select([self._master], [], [], min(max(wait, 0), 0.1))[0]:
                 with suppress(BlockingIOError):
                     data = os.read(self._master, 4096)
-                    if not self.faults.silent:
+                    if not self.faults.silent and self._understood():
                         self.receive(data)
             if self.every is not None and time.monotonic() >= ticked + self.every:
                 ticked = time.monotonic()
@@ -101,5 +112,5 @@ def make_way(path: Path) -> None:
                 raise InputError("another emulator is serving this port", path)
         path.unlink()
     if os.path.lexists(path):
-        raise InputError("it exists, and an emulator never replaces a file or a device", path)
+        raise InputError(TAKEN, path)
     path.parent.mkdir(parents=True, exist_ok=True)

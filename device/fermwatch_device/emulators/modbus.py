@@ -1,0 +1,116 @@
+"""An RS-485 bus, and the Modbus RTU sensors on it."""
+
+import struct
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from fermwatch_device.drivers import hamilton
+from fermwatch_device.drivers.modbus import Register
+from fermwatch_device.emulators.terminal import Emulator
+
+_REQUEST = 8  # bytes in a request to read
+
+
+class BusSensor(Protocol):
+    def read(self, function: int, start: int, count: int) -> bytes | None:
+        """None if it has no such registers."""
+
+
+def with_crc(frame: bytes) -> bytes:
+    crc = 0xFFFF
+    for byte in frame:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0xA001 * (crc & 1)
+    return frame + crc.to_bytes(2, "little")
+
+
+class ModbusBus(Emulator):
+    def __init__(self, path: Path, sensors: Mapping[int, BusSensor], echo: bool = False) -> None:
+        super().__init__(path)
+        self.sensors, self.echo = dict(sensors), echo  # by address
+        self._pending = b""
+
+    def receive(self, data: bytes) -> None:
+        self._pending += data
+        while len(self._pending) >= _REQUEST:
+            request = self._pending[:_REQUEST]
+            intact = with_crc(request[:-2]) == request
+            self._pending = self._pending[_REQUEST if intact else 1 :]
+            if intact:
+                self.pause(self.reply_time)
+                self.send(request * self.echo + self._answer(*struct.unpack(">BBHHxx", request)))
+
+    def _answer(self, address: int, function: int, start: int, count: int) -> bytes:
+        if (sensor := self.sensors.get(address)) is None:
+            return b""
+        if function not in (3, 4):
+            return with_crc(bytes([address, function | 0x80, 1]))
+        if not 1 <= count <= 125 or (data := sensor.read(function, start, count)) is None:
+            return with_crc(bytes([address, function | 0x80, 2]))
+        return with_crc(bytes([address, function, len(data)]) + data)
+
+
+@dataclass
+class ArcSensor:
+    """A Hamilton pH sensor, or with a density's `unit` a Dencytee. Blocks are only read whole."""
+
+    value: Callable[[], float]
+    celsius: Callable[[], float]
+    unit: int = hamilton.PH
+    temperature_unit: int = hamilton.CELSIUS
+    status: int = 0  # beside the bits that `warnings` and `errors` set
+    warnings: tuple[int, int, int, int] = (0, 0, 0, 0)
+    errors: tuple[int, int, int, int] = (0, 0, 0, 0)
+
+    def read(self, function: int, start: int, count: int) -> bytes | None:
+        is_ph = self.unit in (hamilton.PH, hamilton.MILLIVOLT)
+        status = self.status | hamilton.WARNING * any(self.warnings)
+        status |= hamilton.ERROR * any(self.errors)
+        match start:
+            case hamilton.PRIMARY:
+                most = 14 if is_ph else 1e6
+                block = struct.pack("<IfIff", self.unit, self.value(), status, 0, most)
+            case hamilton.TEMPERATURE:
+                value, least, most_warm = map(self._in_unit, (self.celsius(), -20, 130))
+                unit = self.temperature_unit
+                block = struct.pack("<IfIff", unit, value, status, least, most_warm)
+            case hamilton.WARNINGS:
+                block = struct.pack("<4I", *self.warnings)
+            case hamilton.ERRORS:
+                block = struct.pack("<4I", *self.errors)
+            case hamilton.CHANNEL_NAME:
+                block = struct.pack("16s", b"pH" if is_ph else b"TCD")
+            case hamilton.SENSOR_NAME:
+                block = struct.pack("16s", b"Polilyte Plus" if is_ph else b"Dencytee")
+            case _:
+                return None
+        return hamilton.words(block) if len(block) == 2 * count else None
+
+    def _in_unit(self, celsius: float) -> float:
+        others = {hamilton.KELVIN: celsius + 273.15, hamilton.FAHRENHEIT: celsius * 1.8 + 32}
+        return others.get(self.temperature_unit, celsius)
+
+
+@dataclass
+class MappedSensor:
+    """The sensor that a register map describes."""
+
+    registers: Mapping[str, Register]
+    value: Callable[[str], float]  # of a quantity
+
+    def read(self, function: int, start: int, count: int) -> bytes | None:
+        held = {}
+        for quantity, register in self.registers.items():
+            if register.function == function:
+                raw = (self.value(quantity) - register.offset) / register.scale
+                try:
+                    data = struct.pack(register.format, raw if "f" in register.type else round(raw))
+                except (struct.error, OverflowError):
+                    continue
+                for word in range(register.count):
+                    held[register.address + word] = register.reorder(data)[2 * word : 2 * word + 2]
+        wanted = range(start, start + count)
+        return b"".join(held[at] for at in wanted) if held.keys() >= set(wanted) else None

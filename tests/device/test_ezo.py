@@ -1,0 +1,176 @@
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fermwatch_device.drivers import ezo_calibration
+from fermwatch_device.emulators.ezo import EzoPhEmulator, EzoRtdEmulator
+from fermwatch_device.errors import InstrumentError
+from fermwatch_device.samples import Fault, Reading
+from fermwatch_device.status import Status
+from rig.bench import Bench, instrument
+from rig.scripted import scripted
+from rig.waiting import until
+
+RTD, PH = instrument("ezo-rtd", "x"), instrument("ezo-ph", "x")
+
+
+@pytest.fixture
+def rtd(tmp_path):
+    with EzoRtdEmulator(tmp_path / "rtd", lambda: 21.5) as emulator:
+        yield emulator
+
+
+@pytest.fixture
+def ph(tmp_path):
+    with EzoPhEmulator(tmp_path / "ph", lambda: 5.25) as emulator:
+        yield emulator
+
+
+def test_the_data_sheets_exchanges():
+    driver = scripted(RTD, bytes.fromhex("39 2E 35 36 30 0D 2A 4F 4B 0D"))
+    assert driver.measure() == 9.56
+    assert driver.station.line.written == [bytes.fromhex("52 0D")]
+    driver = scripted(PH, b"*OK\r8.910\r")
+    assert driver.measure(19.5) == 8.91
+    assert driver.station.line.written == [b"RT,19.50\r"]
+
+
+@given(st.integers(-126_000, 1_254_000), st.data())
+def test_a_reading_is_found_in_any_order_of_lines(thousandths, data):
+    lines = data.draw(st.permutations([f"{thousandths / 1000:.3f}", "*OK", "*UV"]))
+    reply = "".join(f"{line}\r" for line in lines).encode()
+    assert scripted(RTD, reply).measure() == thousandths / 1000
+
+
+@given(st.binary(max_size=300) | st.text("0123456789.-*OKe_n\r", max_size=30).map(str.encode))
+def test_only_a_whole_number_with_its_ok_is_a_reading(reply):
+    try:
+        value = scripted(RTD, reply).measure()
+    except InstrumentError:
+        return
+    assert b"*ok\r" in reply.lower() and f"{abs(value):.2f}"[:-1].encode() in reply
+
+
+@pytest.mark.parametrize("damaged", [b"5.123", b"35.123", b"-1023.000"])
+def test_one_damaged_number_is_outvoted_even_at_first(damaged):
+    replies = [text + b"\r*OK\r" for text in (damaged, b"25.123", b"25.124")]
+    assert list(scripted(RTD, *replies).poll()) == [(Reading("temperature", 25.124),)]
+
+
+def test_a_line_without_end_is_dropped_at_once():
+    driver = scripted(RTD, b"1" * 100_000)
+    with pytest.raises(InstrumentError, match="garbled"):
+        driver.measure()
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {},
+        {"says_ok": False},
+        {"asleep": True, "says_ok": False},
+        {"scale": "f", "every": 0.005},
+        {"scale": "k", "continuous": False, "_pending": b"\xff"},
+    ],
+)
+def test_any_state_that_a_circuit_was_left_in(tmp_path, rtd, state):
+    vars(rtd).update(state)
+    with Bench(tmp_path, instrument("ezo-rtd", rtd.path)) as bench:
+        assert until(bench.of)[0] == (Reading("temperature", 21.5),)
+
+
+def test_queued_lines_are_not_taken_for_a_fresh_reading(tmp_path, rtd):
+    with Bench(tmp_path, instrument("ezo-rtd", rtd.path, every=0.3)) as bench:
+        bench.reading()
+        rtd.say(*["21.400"] * 200)
+        assert bench.reading().value == 21.5
+
+
+def test_a_reset_in_mid_run_loses_neither_scale_nor_compensation(tmp_path, rtd, ph):
+    both = instrument("ezo-ph", ph.path), instrument("ezo-rtd", rtd.path, every=0.3)
+    with Bench(tmp_path, *both, temperature=31.0) as bench:
+        bench.reading("ezo-rtd")
+        ph.reset()
+        rtd.reset()
+        rtd.scale = "f"
+        assert bench.reading("ezo-rtd").value == 21.5
+        until(lambda: ph.compensation == 31)
+
+
+def test_no_probe_is_a_failure_and_not_a_frozen_tank(tmp_path, rtd):
+    rtd.value = lambda: None
+    with Bench(tmp_path, instrument("ezo-rtd", rtd.path)) as bench:
+        bench.fault("No probe")
+        assert all(isinstance(sample, Fault) for sample in bench.of())
+
+
+def test_swapped_ports_are_noticed(tmp_path, ph):
+    with Bench(tmp_path, instrument("ezo-rtd", ph.path)) as bench:
+        bench.fault("EZO-pH circuit, not an EZO-RTD")
+
+
+def test_a_bad_supply_is_off_spec():
+    [(reading,)] = scripted(RTD, b"20.000\r*UV\r*OK\r", b"20.000\r*OK\r").poll()
+    assert (reading.value, reading.status) == (20, Status.OFF_SPEC)
+
+
+def test_ph_uses_the_set_temperature_without_a_thermometer(tmp_path, ph):
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=4.0)) as bench:
+        assert bench.reading() == Reading("ph", 5.25)
+        assert ph.compensation == 4
+
+
+def test_ph_waits_for_the_first_temperature_and_is_off_spec_once_that_fails(tmp_path, ph):
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, every=2.0), temperature=None) as bench:
+        until(lambda: "cal,?" in ph.commands)
+        bench.acquisition.set_temperature(bench.key, 30.0)
+        assert until(bench.of)[0] == (Reading("ph", 5.25),)
+        bench.acquisition.set_temperature(bench.key, None)
+        assert bench.reading(status=Status.OFF_SPEC).value == 5.25
+        assert ph.compensation == 30
+
+
+def test_a_thermometer_taken_out_of_the_config_is_forgotten(tmp_path, rtd, ph):
+    probe = instrument("ezo-ph", ph.path)
+    with Bench(tmp_path, probe, instrument("ezo-rtd", rtd.path), temperature=8.0) as bench:
+        until(lambda: ph.compensation == 8)
+        bench.update(probe)
+        until(lambda: ph.compensation == 25)
+
+
+def test_calibration_takes_the_midpoint_first_and_is_recorded(tmp_path, ph):
+    ph.points, ph.error, ph.value = 0, 0.15, lambda: 4.0
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        bench.reading(status=Status.MAINTENANCE_REQUIRED)
+        assert not bench.ask("point", value=4.0)[0]
+        assert bench.ask("begin")[0]
+        assert bench.fault().status is Status.CHECK_FUNCTION
+        assert "comes first" in bench.ask("point", value=4.0)[1]
+        assert "wrong standard" in bench.ask("point", value=7.0)[1]
+        assert not bench.ask("point", value="7\rFactory")[0]
+        ph.value = lambda: 7.0
+        assert bench.ask("point", value=7.0)[0]
+        ph.value = lambda: 4.0
+        assert bench.ask("point", value=4.0)[2]["acid_slope"] == 99.7
+        bench.ask("end")
+        assert bench.reading() == Reading("ph", 4.0)
+    assert [c for c in ph.commands if c.startswith("cal,") and c != "cal,?"] == [
+        "cal,mid,7.00",
+        "cal,low,4.00",
+    ]
+    [file] = tmp_path.glob("instruments/*/calibration.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"time": time.time() - 31 * 86400}))
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        assert "31 days" in bench.reading(value=4.0, status=Status.MAINTENANCE_REQUIRED).reason
+        assert bench.acquisition.details(bench.key)["offset_mv"] == -0.89
+
+
+def test_measuring_resumes_if_the_user_walks_away(tmp_path, rtd, monkeypatch):
+    monkeypatch.setattr(ezo_calibration, "WALKED_AWAY", 0.5)
+    with Bench(tmp_path, instrument("ezo-rtd", rtd.path)) as bench:
+        bench.ask("begin")
+        bench.reading()
+        assert Fault("It is being calibrated", Status.CHECK_FUNCTION) in bench.of()

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fermwatch_device.drivers.spectrum_text import MAX_LINE, Lines, parse_line
+from rig.bench import instrument
+from rig.scripted import scripted
+
+NUMBERS = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=20)
+STYLES = [(",", "."), (", ", "."), (";", "."), ("\t", "."), ("  ", "."), (";", ","), ("\t", ",")]
+
+
+@given(NUMBERS, st.sampled_from(STYLES), st.sampled_from(["\r", "\n", "\r\n"]), st.integers(1, 40))
+def test_any_style_in_any_pieces(numbers, style, end, piece):
+    line = style[0].join(repr(number).replace(".", style[1]) for number in numbers)
+    stream, lines = (3 * (line + end)).encode(), Lines()
+    found = [
+        one for at in range(0, len(stream), piece) for one in lines.feed(stream[at : at + piece])
+    ]
+    assert [parse_line(one).tolist() for one in found] == 3 * [numbers]
+
+
+@pytest.mark.parametrize("line", [b"1,2,", b"1;2;", b"1\t2\t", b" +1.0E+00, 2.", b"1,0 2,0"])
+def test_common_forms(line):
+    assert parse_line(line).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"1",
+        b"1,,2",
+        b"\t1\t2",
+        b"1,nan",
+        b"1,1e999",
+        b"1_0,2",
+        b"ready",
+        b"1.5,2.5 3.5",
+        b"1;2,5.1",
+    ],
+)
+def test_what_is_no_spectrum(line):
+    with pytest.raises(ValueError):
+        parse_line(line)
+
+
+def test_an_overlong_line_is_dropped_up_to_its_end():
+    lines = Lines()
+    for _ in range(40):
+        assert lines.feed(b"1," * 32_768) == []
+        assert len(lines.buffer) <= MAX_LINE
+    assert lines.feed(b"1,2\n3,4\n") == [b"3,4"]
+
+
+def test_a_line_joined_half_way_or_of_the_wrong_length_is_dropped():
+    driver = scripted(instrument("spectrum-text", "x", first=9, last=5, points=3), b"25,2,3\n")
+    driver.station.line.write(b"")
+    driver.connect()
+    [spectrum] = driver.receive(b"25,2,3\n1,2\n0.25,2,3\n")
+    np.testing.assert_array_equal(
+        [spectrum.values, spectrum.axis.points], [[0.25, 2, 3], [9, 7, 5]]
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"first": 1}, {"axis": (1, 3, 2)}, {"axis": (1, 2), "points": 3}, {"axis_unit": "nm"}],
+)
+def test_a_wrong_axis_is_refused(settings):
+    with pytest.raises(ValueError):
+        instrument("spectrum-text", "x", **settings)
