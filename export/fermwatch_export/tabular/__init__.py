@@ -1,0 +1,1 @@
+"""What models of a table share, whatever their family: data, intervals, domain and search."""

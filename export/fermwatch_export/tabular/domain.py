@@ -1,0 +1,44 @@
+"""How far a condition lies from the nearest one that was measured."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fermwatch.models.card import Check
+from fermwatch_device.samples import Floats
+from fermwatch_export.graph import Tensor
+
+MAX_POINTS = 512  # kept in the graph
+MARGIN = 1.25
+FAR = Check("distance", 1.0, "These conditions are far from all that the model was trained on")
+
+
+class Domain:
+    """Its score is the square of the distance over `reach`, so 1 is the limit."""
+
+    def __init__(self, features: Floats, numeric: np.ndarray) -> None:
+        self.points = _thin(np.unique(features, axis=0))
+        self.tree = KDTree(self.points)
+        spacing = np.quantile(self.tree.query(self.points, 2)[0][:, 1], 0.95)
+        # The middle of a cell of a full grid is no extrapolation, however uneven the cell's sides.
+        steps = [np.median(np.diff(np.unique(column))) for column in features[:, numeric].T]
+        self.reach = MARGIN * max(spacing, np.linalg.norm(steps) / 2, 0.05)
+
+    def score(self, features: Floats) -> Floats:
+        score: Floats = (self.tree.query(features)[0][:, None] / self.reach) ** 2
+        return score
+
+    def trace(self, features: Tensor) -> Tensor:
+        partial = features.affine(-2 * self.points.T, (self.points**2).sum(axis=1))
+        squared = partial.op("ReduceMin", (1,)) + features.op("ReduceSumSquare", (1,))
+        return squared / self.reach**2
+
+
+def _thin(points: Floats) -> Floats:
+    """Takes the farthest point each time, so that no lone measurement is forgotten."""
+    if len(points) <= MAX_POINTS:
+        return points
+    kept, distances = [0], np.full(len(points), np.inf)
+    while len(kept) < MAX_POINTS:
+        distances = np.minimum(distances, ((points - points[kept[-1]]) ** 2).sum(axis=1))
+        kept.append(int(distances.argmax()))
+    return points[kept]
