@@ -9,6 +9,7 @@ from fermwatch_device.samples import AxisUnit
 
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 _CELSIUS = re.compile(r"^(?:[°º˚\ufffd]|deg\.?) ?([CF])$", re.I)
+_SPELLINGS = {"celsius": "c", "hours": "h", "hr": "h", "days": "d", "minutes": "min"}
 _PER_CM = r"cm\^?[-−⁻][1¹]|1/cm"
 _AXIS_UNIT = rf"nm|nanomet\w+|[uµμ]m|micromet\w+|microns?|{_PER_CM}"
 _AXIS_NAME = re.compile(
@@ -32,6 +33,12 @@ def split_unit(header: str) -> tuple[str, str]:
         unit = _CELSIUS.sub(lambda degree: f"°{degree[1].upper()}", found[1].strip())
         return header[: found.start()].strip(), unit
     return header.strip(), ""
+
+
+def same_unit(a: str, b: str) -> bool:
+    """True unless both are stated, and differ in more than their spelling."""
+    a, b = (re.sub(r"[°\s]", "", unit.casefold()) for unit in (a, b))
+    return not a or not b or _SPELLINGS.get(a, a) == _SPELLINGS.get(b, b)
 
 
 def key(text: str) -> str:
@@ -65,7 +72,7 @@ def axis_unit(text: str) -> tuple[AxisUnit, float]:
 
 
 def y_unit(label: str) -> str:
-    """Our name for what a label says that a spectrum's values are. Empty unless it says one thing."""
+    """Our name for the y unit that a label states. Empty unless it states just one."""
     label = label.casefold()
     found = [name for pattern, name in _ORDINATES.items() if re.search(pattern, label)]
     if len(found) != 1:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from fermwatch_device.files.vendors import find_reader, library
 MAX_LINE = 4 * 2**20
 MAX_BINARY_BYTES = 256 * 2**20
 MAX_WORKBOOK_BYTES = 1024 * 2**20  # unpacked
+_ENDINGS = re.compile(r"\.(csv|tsv|txt|dpt|prn|asc|xlsx?|sp[agc]|j?dx|jcm|jcamp|\d+)$", re.I)
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -41,6 +43,19 @@ def read_blocks(path: Path, cells: int | None = 2**17) -> Iterator[Table]:
         raise InputError(error.strerror or str(error), path) from None
 
 
+def may_be_spectrum(name: str) -> bool:
+    """By its name: not hidden, not an editor's lock file, and with the ending of a known format."""
+    return not name.startswith((".", "~")) and bool(_ENDINGS.search(name))
+
+
+def spectrum_files(folder: Path) -> list[Path]:
+    """In the order in which a file manager lists them: scan2 before scan10."""
+    found = [path for path in folder.iterdir() if may_be_spectrum(path.name) and path.is_file()]
+    if not found:
+        raise InputError("there are no spectrum files in this folder", folder)
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name))
+
+
 def _lines(text: io.TextIOWrapper, path: Path) -> Iterator[str]:
     for line in iter(partial(text.readline, MAX_LINE), ""):
         if len(line) == MAX_LINE:
@@ -60,9 +75,9 @@ def _workbook_lines(path: Path, start: bytes) -> Iterator[str]:
                 if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
                     raise InputError("the workbook is too large: save it as CSV", path)
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(file)
         visible = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
-        sheets = map(book.get_sheet_by_name, visible)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
         sheet = next((sheet for sheet in sheets if sheet.width > 1 < sheet.height), None)
     if sheet is None:
         raise InputError("no sheet of the workbook holds a table", path)

@@ -6,22 +6,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
+from numpy.typing import NDArray
 
 from fermwatch_device.errors import InputError
 from fermwatch_device.files.headers import key, split_unit
 from fermwatch_device.files.numbers import BadCell, to_numbers
 from fermwatch_device.files.times import CLOCK, to_times
+from fermwatch_device.resampling import ABSURD
 from fermwatch_device.samples import MAX_POINTS, Axis, AxisUnit, Floats
 
-Texts = np.ndarray[tuple[int, ...], StringDType]
+Texts = NDArray[Any]  # of StringDType
 SAMPLE_NAMES = ("sample id", "sample name", "sample", "sample no", "probe", "probenname")
 FILE_NAMES = ("file", "file name", "datei", "dateiname", "spectrum")
 ID_NAMES = ("id", *SAMPLE_NAMES, "name", *FILE_NAMES)
 TIME_NAMES = ("time", "timestamp", "date time", "ts", "zeit", "uhrzeit", "date", "datum")
-ABSURD = 1e12  # beyond any detector's counts; misread bytes give values like 1e31
 
 
 def texts(cells: Iterable[str]) -> Texts:
@@ -41,7 +43,8 @@ class Table:
     decimal_mark: str = "."
     first: int = 0  # how many rows of the file come before these
     notes: list[str] = field(default_factory=list)
-    sources: tuple[Path, ...] = ()  # where it was read from more than `path`
+    sources: Sequence[Path] = ()  # where it was read from more than `path`
+    names: tuple[list[str], list[str]] | None = None  # `ids` and `sample`, where a join set them
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,6 +55,8 @@ class Table:
 
     @cached_property
     def ids(self) -> list[str]:
+        if self.names:
+            return self.names[0]
         column = self.find_any(ID_NAMES)
         given = self.text(column) if column else [""] * len(self)
         return [
@@ -62,6 +67,8 @@ class Table:
     @cached_property
     def sample(self) -> list[str]:
         """The physical sample of each row. Repeated scans share a name."""
+        if self.names:
+            return self.names[1]
         column = self.find_any(SAMPLE_NAMES)
         given = self.text(column) if column else self.ids
         return [name or self.place(index) for index, name in enumerate(given)]

@@ -4,14 +4,16 @@ import contextlib
 import io
 import logging
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import headers
-from fermwatch_device.files.table import Table, spectra_table
+from fermwatch_device.files.table import Table, spectra_table, texts
 from fermwatch_device.samples import MAX_POINTS, Floats
 
 BACKGROUND = "single beam"
@@ -52,11 +54,17 @@ def library(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"a damaged or incomplete {kind} ({str(error)[:100]})", path) from None
 
 
-def _table(path: Path, x: Floats, y: Floats, x_label: str, y_unit: str) -> Table:
+def _table(
+    path: Path, x: Floats, y: Floats, x_label: str, y_unit: str, times: Sequence[object]
+) -> Table:
     unit, factor = headers.axis_unit(x_label)
     if not unit and x_label.casefold() not in ("", "arbitrary", "no units"):
         raise InputError(f"not a spectrum: its axis is in {x_label}", path)
-    return spectra_table(path, np.asarray(x, float) * factor, np.atleast_2d(y), unit, y_unit)
+    table = spectra_table(path, np.asarray(x, float) * factor, np.atleast_2d(y), unit, y_unit)
+    stated = [time.isoformat() for time in times if isinstance(time, datetime) and time.year > 1970]
+    if len(stated) != len(table):
+        return table
+    return replace(table, columns=("time",), cells=(texts(stated),))
 
 
 def _check_count(points: int, path: Path) -> None:
@@ -83,7 +91,7 @@ def _omnic(path: Path) -> Table:
         read = OMNICReader(content + bytes(256), suffix="spg" if group else "spa")
         y_unit = headers.y_unit(f"{read.units} {read.title}") or read.title
         label = read.x_units if read.x_title.startswith("wave") else read.x_title
-        return _table(path, read.x, read.data, label, y_unit)
+        return _table(path, read.x, read.data, label, y_unit, read.y_labels[0])
 
 
 def _galactic(path: Path) -> Table:
@@ -101,7 +109,7 @@ def _galactic(path: Path) -> Table:
             _check_count(points, path)
         read = SPCFile(path)
         y = np.array([part.y for part in read])
-        return _table(path, read.x, y, read.x_unit, headers.y_unit(read.y_unit))
+        return _table(path, read.x, y, read.x_unit, headers.y_unit(read.y_unit), [read.date])
 
 
 def _opus(path: Path) -> Table:
@@ -113,7 +121,7 @@ def _opus(path: Path) -> Table:
         if key is None:
             raise InputError("an OPUS file with no spectrum in it", path)
         block = getattr(read, key)
-        return _table(path, block.wn, block.y, "cm-1", _OPUS_BLOCKS[key])
+        return _table(path, block.wn, block.y, "cm-1", _OPUS_BLOCKS[key], [block.datetime])
 
 
 def _jcamp(path: Path) -> Table:
@@ -131,4 +139,5 @@ def _jcamp(path: Path) -> Table:
         if "Y-Check failed" in printed.getvalue():
             raise ValueError("its own check values do not match")
         y_unit = headers.y_unit(str(read.get("yunits", "")))
-        return _table(path, read["x"], read["y"], str(read.get("xunits", "")), y_unit)
+        label = str(read.get("xunits", ""))
+        return _table(path, read["x"], read["y"], label, y_unit, [read.get("longdate")])

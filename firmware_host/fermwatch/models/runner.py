@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,7 +12,8 @@ from fermwatch.models.alignment import Aligner, Mismatch
 from fermwatch.models.card import FORMAT, METADATA_KEY, Card, Category, Number, Spectral
 from fermwatch.models.runtime import open_session
 from fermwatch_device.errors import InputError
-from fermwatch_device.samples import Floats, Spectrum
+from fermwatch_device.resampling import ABSURD, convert, is_ratio
+from fermwatch_device.samples import Axis, Floats, Spectrum
 from fermwatch_device.status import Status
 
 BUILTIN = Path(__file__).parent / "builtin"
@@ -60,7 +61,38 @@ class Model:
             x = self.align(spectrum.values, spectrum.axis, spectrum.y_unit)
         except Mismatch as error:
             return self.withhold(Status.FAILURE, str(error))
-        return self.judge(self.run(x[None])[0].tolist())
+        estimates = self._judge_spectrum(x, self.run(x[None]).tolist()[0])
+        return estimates if estimates[0].value is not None else self._again(spectrum, estimates)
+
+    def predict_spectra(self, rows: Floats, axis: Axis | None, y_unit: str) -> list[list[Estimate]]:
+        """As `predict_spectrum` gives for each row, in one run of the graph."""
+        assert self.align
+        try:
+            x = self.align(rows, axis, y_unit)
+        except Mismatch as error:
+            return [self.withhold(Status.FAILURE, str(error))] * len(rows)
+        judged = map(self._judge_spectrum, x, self.run(np.ascontiguousarray(x)).tolist())
+        return [
+            found if found[0].value is not None else self._again(Spectrum(row, axis, y_unit), found)
+            for row, found in zip(rows, judged, strict=True)
+        ]
+
+    def _judge_spectrum(self, x: Floats, y: list[float]) -> list[Estimate]:
+        # A graph may scale a spectrum or use only part of it, and so not notice these itself.
+        if np.vdot(x, x) < ABSURD**2:
+            return self.judge(y)
+        fault = "missing values" if np.isnan(x).any() else "impossibly large values"
+        return self.withhold(Status.FAILURE, f"The spectrum has {fault}")
+
+    def _again(self, spectrum: Spectrum, rejected: list[Estimate]) -> list[Estimate]:
+        """A training table seldom states its y unit, and is most often in absorbance."""
+        assert self.align
+        if self.align.wanted.y_unit or not is_ratio(spectrum.y_unit):
+            return rejected
+        step = convert(spectrum.y_unit, "absorbance")
+        assert step
+        found = self.predict_spectrum(Spectrum(step(spectrum.values), spectrum.axis, "absorbance"))
+        return rejected if found[0].value is None else found
 
     def predict_inputs(self, values: Sequence[float | str]) -> list[Estimate]:
         """An estimate for each output, from values in the order of the card's inputs."""
@@ -68,7 +100,19 @@ class Model:
             x = self.encode(values)
         except Mismatch as error:
             return self.withhold(Status.OFF_SPEC, str(error))
-        return self.judge(self.run(np.array([x]))[0].tolist())
+        return self.judge(self.run(np.array([x])).tolist()[0])
+
+    def predict_rows(self, rows: Iterable[Sequence[float | str]]) -> list[list[Estimate]]:
+        """As `predict_inputs` gives for each row, in one run of the graph."""
+        x, refusals = [], list[list[Estimate] | None]()
+        for values in rows:
+            try:
+                x.append(self.encode(values))
+                refusals.append(None)
+            except Mismatch as error:
+                refusals.append(self.withhold(Status.OFF_SPEC, str(error)))
+        judged = map(self.judge, self.run(np.array(x)).tolist() if x else ())
+        return [refusal or next(judged) for refusal in refusals]
 
     def encode(self, values: Sequence[float | str]) -> list[float]:
         """A row of `x`. Raises Mismatch for a value outside the model's range."""
@@ -93,7 +137,7 @@ class Model:
         """Applies the card's checks to a row of `y`."""
         end = 3 * len(self.card.outputs)
         if not math.isfinite(sum(row)):
-            return self.withhold(Status.FAILURE, "The input is flat or has missing values")
+            return self.withhold(Status.FAILURE, "The input is flat, or far from any usual one")
         status, reason = Status.NORMAL, None
         for check, score in zip(self.card.checks, row[end:], strict=True):
             if check.reject is not None and score > check.reject:

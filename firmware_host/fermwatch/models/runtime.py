@@ -7,6 +7,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
+VERSION: str = onnxruntime.__version__
+
 
 def open_session(graph: bytes) -> onnxruntime.InferenceSession:
     """One thread that never spins: graphs are small, and a node is mostly idle."""

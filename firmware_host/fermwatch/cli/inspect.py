@@ -1,0 +1,72 @@
+"""`fermwatch inspect`: a model's card."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+import typer
+
+from fermwatch.models.card import Card, Category, Check, Input, Number, Output
+from fermwatch.models.runner import load_model
+
+
+def inspect(
+    model: Annotated[str, typer.Argument(help="A model file, or builtin:beta-glucosidase.")],
+    as_json: Annotated[bool, typer.Option("--json", help="The whole card, as JSON.")] = False,
+) -> None:
+    """Show what a model needs, what it gives, and how far it can be trusted."""
+    loaded = load_model(model)
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(loaded.card)).decode())
+    else:
+        print(loaded.source, *_describe(loaded.card), sep="\n")
+
+
+def _describe(card: Card) -> Iterator[str]:
+    yield f"Family {card.family}, method {card.method}, model format {card.format}"
+    yield f"Trained on {card.data} data, with the hash {card.data_hash[:12]}"
+    sections = {
+        "Needs": [_input(wanted) for wanted in card.inputs],
+        "Gives": [_output(output) for output in card.outputs],
+        "Checks": [_check(check) for check in card.checks],
+        "Holds while": [
+            f"{one.quantity} is {one.low:g} to {one.high:g}, but for {one.hours:g} h of a batch"
+            for one in card.conditions
+        ],
+        "Notes": card.notes,
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield f"\n{heading}"
+            for line in lines:
+                yield textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    ")
+    if card.readable:
+        yield "\nThe model"
+        yield from (f"  {line}" for line in card.readable)
+
+
+def _input(wanted: Input) -> str:
+    if isinstance(wanted, Number):
+        return f"{wanted.name}: {wanted.low:g} to {wanted.high:g} {wanted.unit}"
+    if isinstance(wanted, Category):
+        return f"{wanted.name}: one of {', '.join(wanted.categories)}"
+    covers = (
+        f"{min(wanted.axis):g} to {max(wanted.axis):g} {wanted.axis_unit or '(no unit stated)'}"
+    )
+    return (
+        f"{wanted.name}: {len(wanted.axis)} points, {covers}, {wanted.y_unit or 'no y unit stated'}"
+    )
+
+
+def _output(output: Output) -> str:
+    unit = f" in {output.unit}" if output.unit else ""
+    figures = ", ".join(
+        f"{name.replace('_', ' ')} {x:.4g}" for name, x in output.validation.items()
+    )
+    return f"{output.name}{unit}, with a 95 % interval. Validation: {figures}"
+
+
+def _check(check: Check) -> str:
+    rejects = "" if check.reject is None else f", no value above {check.reject:.4g}"
+    return f"{check.name}: OFF_SPEC above {check.warn:.4g}{rejects}"

@@ -1,0 +1,103 @@
+"""`fermwatch predict`: a model on files."""
+
+import csv
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+
+from fermwatch.models.card import Category, Number
+from fermwatch.models.runner import Estimate, Model, load_model
+from fermwatch_device.errors import InputError
+from fermwatch_device.files import Table, quantity_name, read_blocks
+from fermwatch_device.files.headers import same_unit
+from fermwatch_device.files.reading import spectrum_files
+from fermwatch_device.files.spreadsheet import safe_cell
+from fermwatch_device.saving import replacing
+from fermwatch_device.status import Status
+
+COLUMNS = ("id", "quantity", "value", "lower", "upper", "status", "reason")
+
+
+def predict(
+    model: Annotated[str, typer.Argument(help="A model file, or builtin:beta-glucosidase.")],
+    files: Annotated[list[Path], typer.Argument(help="Tables, spectrum files or folders of them.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to stdout.")
+    ] = None,
+) -> None:
+    """Run a model on files, and print CSV: a row for each sample and quantity."""
+    loaded = load_model(model)
+    paths = [
+        path for given in files for path in (spectrum_files(given) if given.is_dir() else [given])
+    ]
+    if output is None:
+        _write(loaded, paths, sys.stdout)
+    elif output.exists() and any(
+        path.exists() and output.samefile(path) for path in (*paths, Path(model))
+    ):
+        raise InputError("this is one of the inputs: choose another name for the output", output)
+    else:
+        with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            _write(loaded, paths, file)
+    if loaded.card.data == "simulated":
+        print(f"{model} was trained on simulated data: so are these values", file=sys.stderr)
+
+
+def _write(model: Model, paths: Iterable[Path], file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    header = [COLUMNS]  # held back, so that a bad first file leaves no output
+    for table in (table for path in paths for table in read_blocks(path)):
+        estimates = _from_spectra(model, table) if model.align else _from_columns(model, table)
+        writer.writerows(header)
+        writer.writerows(_rows(model, table.ids, estimates))
+        header = []
+
+
+def _rows(
+    model: Model, ids: list[str], estimates: list[list[Estimate]]
+) -> Iterator[tuple[object, ...]]:
+    for name, found in zip(map(safe_cell, ids), estimates, strict=True):
+        for output, one in zip(model.card.outputs, found, strict=True):
+            reason = one.reason and safe_cell(one.reason)
+            yield name, output.name, one.value, one.lower, one.upper, one.status, reason
+
+
+def _from_spectra(model: Model, table: Table) -> list[list[Estimate]]:
+    if table.spectra is None:
+        cause = (
+            "there is no spectrum in it: the model needs columns headed by wavelengths or "
+            "wavenumbers, or two columns of axis and value"
+        )
+        raise InputError(cause, table.path)
+    return model.predict_spectra(table.spectra, table.axis, table.y_unit)
+
+
+def _from_columns(model: Model, table: Table) -> list[list[Estimate]]:
+    inputs = [wanted for wanted in model.card.inputs if isinstance(wanted, Number | Category)]
+    columns = [_column(table, wanted) for wanted in inputs]
+    estimates = model.predict_rows(zip(*columns, strict=True))
+    for wanted, values in zip(inputs, columns, strict=True):
+        missing = model.withhold(Status.FAILURE, f"{wanted.name} is missing")
+        for row, value in enumerate(values):
+            if value == "" or (isinstance(value, float) and math.isnan(value)):
+                estimates[row] = missing
+    return estimates
+
+
+def _column(table: Table, wanted: Number | Category) -> list[float] | list[str]:
+    """Found by its header in the training table, or by its name, as in `temperature_c`."""
+    unit = wanted.unit if isinstance(wanted, Number) else ""
+    tidied = (header for header in table.columns if quantity_name(header) == wanted.name)
+    names = (wanted.column, wanted.name, f"{wanted.name} {unit}", *tidied)
+    column = table.find_any(names) or wanted.name
+    if isinstance(wanted, Category):
+        return table.text(column)
+    if column != wanted.column and not same_unit(table.unit(column), unit):
+        cause = f"column {column!r} is in {table.unit(column)}, but the model needs {unit}"
+        raise InputError(cause, table.path)
+    values: list[float] = table.numbers(column).tolist()
+    return values
