@@ -9,6 +9,7 @@ from msgspec import Struct
 from fermwatch_device.status import Status
 
 ROOT = "fermwatch"
+NODE_ALARMS = ("disk_full", "history_damaged", "data_dropped", "publish_refused")
 Priority = Literal["low", "medium", "high"]
 Kind = Literal["fermenter", "storage"]
 VesselState = Literal["in_use", "empty", "cleaning"]
@@ -207,6 +208,7 @@ class QuantityInfo(Struct):
     unit: str
     source: str
     predicted: bool
+    valid_s: float  # how long one of its readings holds
     low_low: float | None
     low: float | None
     high: float | None
@@ -217,6 +219,7 @@ class Info(Message, kw_only=True):
     """What a vessel measures, and how it is set up."""
 
     leaf = "info"
+    durable = True
 
     kind: Kind
     quantities: list[QuantityInfo]

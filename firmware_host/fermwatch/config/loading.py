@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from fermwatch_device.acquisition import check_ports
-from fermwatch_device.drivers import settings_type
 from msgspec.structs import replace
 
 from fermwatch.config.broker import NAME, BrokerSettings
@@ -16,16 +14,20 @@ from fermwatch.config.node import FORMAT, Config, HistorySettings
 from fermwatch.config.vessel import STORAGE, Limits, Pitching, VesselSettings
 from fermwatch.process.drift import DriftSettings
 from fermwatch.process.growth import GrowthSettings
+from fermwatch_device.acquisition import check_ports
+from fermwatch_device.drivers import settings_type
 from fermwatch_device.durations import Duration, parse_duration
 from fermwatch_device.errors import InputError
 from fermwatch_device.instrument import QUANTITY, Instrument, Port
 
 MAX_BYTES, MAX_VESSELS = 2**20, 256
 RESERVED = ("alarm", "backfill", "command", "event", "health", "query", "reply", "status")
+DERIVED = ((Config, "path"), (VesselSettings, "optional"))  # fields that are no keys
 Record = TypeVar("Record", bound=msgspec.Struct)
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, home: Path | None = None) -> Config:
+    """`home` is where the file belongs, if it is being read from somewhere else."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError("larger than a config may be, 1 MB")
@@ -36,7 +38,7 @@ def load_config(path: Path) -> Config:
         raise InputError("not UTF-8 text: save it as UTF-8", path) from None
     except (ValueError, RecursionError) as error:
         raise InputError(str(error), path) from None
-    return _Reader(path).config(table)
+    return _Reader(home or path).config(table)
 
 
 def default_vessel(kind: str) -> VesselSettings:
@@ -135,14 +137,14 @@ class _Reader:
     def record(self, value: object, kind: type[Record], place: str, **parts: object) -> Record:
         """`parts` are fields that have been read already."""
         table = self.table(value, place)
-        known = [name for name in kind.__struct_fields__ if name not in ("optional",)]
-        known = [name for name in known if (kind, name) != (Config, "path")]
+        known = [name for name in kind.__struct_fields__ if (kind, name) not in DERIVED]
         for key in table.keys() - known:
             close = get_close_matches(key.lower(), known, 1)
             hint = f"did you mean `{close[0]}`?" if close else f"known keys: {', '.join(known)}"
             raise InputError(f"unknown key `{key}`; {hint}", self.path, place)
+        plain = {key: value for key, value in table.items() if key not in parts}
         try:
-            return msgspec.convert(table | parts, kind, dec_hook=self.decode)
+            return replace(msgspec.convert(plain, kind, dec_hook=self.decode), **parts)
         except msgspec.ValidationError as error:
             cause, _, inner = str(error).partition(" - at `$")
             cause = cause.replace("Object missing required field", "missing key")

@@ -23,9 +23,9 @@ class HistorySettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
-    path: Path
     node: str
     state_dir: Path
+    path: Path = Path()  # of the file itself
     format: int = FORMAT
     trust_clock: bool = False  # for a node with a battery clock and no time server
     mqtt: BrokerSettings = BrokerSettings()

@@ -17,11 +17,18 @@ Positive = Annotated[float, Meta(gt=0, le=1e18)]
 STORAGE: dict[str, dict[str, dict[str, Any]]] = {
     "limits": {
         "temperature": {
-            "low": 0.5, "high": 4, "high_high": 6, "deadband": 0.5, "cool_down": "6h",
-            "delay": "10m", "action": "Check the chiller, its thermostat and the glycol supply",
+            "low": 0.5,
+            "high": 4,
+            "high_high": 6,
+            "deadband": 0.5,
+            "cool_down": "6h",
+            "delay": "10m",
+            "action": "Check the chiller, its thermostat and the glycol supply",
         },
         "ph": {
-            "rise": 0.3, "rise_high": 0.5, "delay": "10m",
+            "rise": 0.3,
+            "rise_high": 0.5,
+            "delay": "10m",
             "action": "The yeast may be autolysing: count dead cells before pitching",
         },
         "dead_cells": {"high": 5, "action": "Count dead cells before pitching"},
@@ -62,6 +69,7 @@ class Pitching(Struct, frozen=True, forbid_unknown_fields=True):
     max_age: Duration = Duration(7 * DAY)
     test_degree_hours: Positive = 4.0
     max_degree_hours: Positive = 48.0
+    max_dead_cells: Positive = 5.0  # percent
     max_gap: Duration = Duration(2 * HOUR)
     count_valid: Duration = Duration(DAY)  # how long a count of dead cells stands
 

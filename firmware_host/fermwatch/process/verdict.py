@@ -1,0 +1,162 @@
+"""Whether stored yeast is fit to pitch. It is never called fit for want of data."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from fermwatch.config.vessel import Limits, VesselSettings
+from fermwatch.messages import Fitness
+from fermwatch.process.alarms import Panel
+from fermwatch.process.memory import Contents, Count, Track
+from fermwatch.process.now import Now
+from fermwatch.process.values import Values
+from fermwatch.process.watch import bounds_of
+from fermwatch_device.durations import HOUR, spoken
+
+FITNESS: tuple[Fitness, ...] = get_args(Fitness)
+_WORST_FIRST: tuple[Fitness, ...] = ("do_not_pitch", "test_first", "unknown", "fit")
+TOO_COLD_HOURS = 1.0
+Finding = tuple[Fitness, str]
+
+
+def judge(values: Values, now: Now) -> tuple[Fitness, str]:
+    """The verdict, and every reason against pitching or else those for it."""
+    if (state := values.memory.state) != "in_use":
+        return "unknown", "The vessel is empty" if state == "empty" else "It is being cleaned"
+    contents, settings = values.memory.contents, values.wiring.settings
+    age = now.steady - contents.started
+    count = contents.count
+    if count and age - count.age > settings.pitching.count_valid:
+        count = None
+    findings = [
+        *_age(contents, settings, age, count),
+        *_temperature(values, age, count),
+        *_ph(values, count),
+        *_dead_cells(values, count),
+    ]
+    findings.sort(key=lambda finding: _WORST_FIRST.index(finding[0]))
+    verdict = findings[0][0]
+    return verdict, "; ".join(
+        why for kind, why in findings if (kind == "fit") == (verdict == "fit")
+    )
+
+
+def counted(contents: Contents, percent: float, sampled: float, now: Now) -> Count:
+    """A count answers the doubts from before it, so it notes how large they were.
+
+    What the batch had been through at the time of sampling is not kept. Any time since then is
+    taken to hold as much of the warmth, cold and gaps as it can.
+    """
+    track, late = contents.tracks.get("temperature", Track()), now.steady - sampled
+    unwatched = now.steady - contents.started - track.watched
+    prompt = late <= HOUR
+    return Count(
+        percent,
+        sampled - contents.started,
+        track.above if prompt else 0.0,
+        max(0.0, track.below - late / HOUR),
+        max(0.0, unwatched - late),
+    )
+
+
+def report_age(panel: Panel, settings: VesselSettings, age: float, now: Now) -> None:
+    """One alarm, which is raised again at a higher priority as the yeast gets older."""
+    ages = settings.pitching
+    if age < ages.notice_age:
+        panel.clear("storage_age", now)
+        return
+    message = f"The yeast has been stored for {spoken(age)}"
+    if age >= ages.max_age:
+        panel.set("storage_age", now, "high", message, "Do not pitch it: discard it")
+    elif age >= ages.test_age:
+        panel.set("storage_age", now, "medium", message, "Count dead cells before pitching")
+    else:
+        panel.set("storage_age", now, "low", message, "Pitch it soon")
+
+
+def _age(
+    contents: Contents, settings: VesselSettings, age: float, count: Count | None
+) -> Iterator[Finding]:
+    stored = f"Stored for {spoken(age) if age >= HOUR else 'under an hour'}"
+    if age >= settings.pitching.max_age:
+        yield "do_not_pitch", stored
+    elif not contents.dated:
+        yield "unknown", "No batch was started, so the yeast's age is unknown"
+    elif contents.downtime_unknown and not count:
+        yield "test_first", "The node was off for an unknown time"
+    else:
+        yield "test_first" if age >= settings.pitching.test_age and not count else "fit", stored
+
+
+def _temperature(values: Values, age: float, count: Count | None) -> Iterator[Finding]:
+    settings = values.wiring.settings
+    rules, limits = settings.pitching, settings.limits.get("temperature", Limits())
+    track = values.memory.contents.tracks.get("temperature", Track())
+    tested = count or Count(0, 0, 0, 0, 0)
+    value = _value(values, "temperature")
+    if limits.high is None:
+        yield "unknown", "The temperature is not watched"
+        return
+    if value is None:
+        yield "unknown", "There is no temperature reading"
+    elif values.panel.active("temperature_high") or (
+        age < limits.cool_down and value > limits.high
+    ):
+        yield "test_first", f"It is above {limits.high:g} °C"
+    warmth = f"{track.above:.0f} degree-hours above {limits.high:g} °C"
+    if track.above >= rules.max_degree_hours:
+        yield "do_not_pitch", warmth
+    elif track.above - tested.above >= rules.test_degree_hours:
+        yield "test_first", warmth
+    else:
+        yield "fit", warmth if track.above >= 0.5 else f"Kept at or below {limits.high:g} °C"
+    if track.below - tested.below >= TOO_COLD_HOURS:
+        yield "test_first", f"{spoken(track.below * HOUR)} below {limits.low:g} °C"
+    if (unwatched := age - track.watched) - tested.unwatched > rules.max_gap:
+        yield "test_first", f"No temperature record for {spoken(unwatched)}"
+
+
+def _ph(values: Values, count: Count | None) -> Iterator[Finding]:
+    if "ph" not in values.wiring.sources:
+        yield "fit", "pH is not measured"
+        return
+    track = values.memory.contents.tracks.get("ph", Track())
+    bounds = bounds_of(values.wiring.settings.limits.get("ph", Limits()), track.baseline)
+    if values.panel.active("ph_high_high"):
+        yield "do_not_pitch", f"pH has risen past {bounds.get('high_high', 0):.2f}"
+    elif values.panel.active("ph_high"):
+        yield "fit" if count else "test_first", f"pH has risen past {bounds.get('high', 0):.2f}"
+    elif values.panel.active("ph_drift"):
+        yield "fit" if count else "test_first", "pH is drifting"
+    elif (_value(values, "ph") is None or track.baseline is None) and not count:
+        yield "unknown", "There is no pH reading to judge by"
+    else:
+        yield "fit", "No pH rise was seen"
+
+
+def _dead_cells(values: Values, count: Count | None) -> Iterator[Finding]:
+    limit = values.wiring.settings.pitching.max_dead_cells
+    last = values.memory.contents.count
+    if last and (
+        count or last.percent >= limit
+    ):  # dead cells do not recover, so a bad count stands
+        yield (
+            "fit" if last.percent < limit else "do_not_pitch",
+            f"{last.percent:g} % dead cells counted",
+        )
+    elif "dead_cells" in values.wiring.sources:
+        if (value := _value(values, "dead_cells")) is None:
+            yield "test_first", "Dead cells cannot be predicted"
+            return
+        estimate = values.present["dead_cells"].estimate
+        near = (estimate.upper or value) >= limit
+        kind: Fitness = "do_not_pitch" if value >= limit else "test_first" if near else "fit"
+        yield (
+            kind,
+            f"{value:.1f} % dead cells predicted"
+            + f", perhaps over {limit:g} %" * (kind == "test_first"),
+        )
+
+
+def _value(values: Values, quantity: str) -> float | None:
+    present = values.present.get(quantity)
+    return present.estimate.value if present else None
