@@ -11,6 +11,8 @@ test: lint
 	.venv/bin/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/test.done
+	.ci/packages shellcheck
+	shellcheck -x -P SCRIPTDIR .ci/* deploy/*.sh deploy/mosquitto/fermwatch-broker tests/deploy/trials/*.sh
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy

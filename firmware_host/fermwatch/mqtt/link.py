@@ -94,7 +94,7 @@ class Link:
             reply = msgspec.json.decode(message.payload, type=Reply)
             self._replies[reply.id] = reply
         elif message.retain:
-            self._seen[message.topic] = message.payload
+            self._seen[message.topic] = bytes(message.payload)
 
     def _confirm(self, mid: int, what: str) -> None:
         self._wait(lambda: mid in self._codes, "the broker", TIMEOUT)

@@ -1,0 +1,40 @@
+"""Arguments that several commands take."""
+
+import math
+import time
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from fermwatch.messages import timestamp
+from fermwatch_device.durations import parse_duration
+from fermwatch_device.errors import InputError
+
+VesselArgument = Annotated[str, typer.Argument(help="The vessel's name.")]
+WHEN = 'Such as "2027-01-31 14:30", or "2h" for two hours ago.'
+
+
+def read_time(text: str, option: str) -> float:
+    from fermwatch_device.files import parse_time
+
+    with suppress(ValueError):
+        return time.time() - parse_duration(text.removesuffix("ago"))
+    try:
+        return parse_time(text)
+    except (InputError, ValueError) as error:
+        raise InputError(str(error), option) from None
+
+
+def time_argument(text: str | None, option: str) -> str | None:
+    return None if text is None else timestamp(read_time(text, option))
+
+
+def read_number(text: str) -> float | None:
+    """A decimal comma counts, unless it may as well group thousands."""
+    _, comma, fraction = text.partition(",")
+    if comma and len(fraction) == 3 and not text.lstrip("-").startswith("0"):
+        raise InputError(f"{text!r} is ambiguous: write it with a decimal point, or none")
+    with suppress(ValueError):
+        return number if math.isfinite(number := float(text.replace(",", "."))) else None
+    return None

@@ -1,0 +1,38 @@
+"""`fermwatch lab` and `correct`."""
+
+from typing import Annotated
+
+import typer
+
+from fermwatch.cli.arguments import WHEN, VesselArgument, read_number, time_argument
+from fermwatch.cli.remote import remote
+from fermwatch.mqtt.link import Link
+from fermwatch_device.errors import InputError
+
+Quantity = Annotated[str, typer.Argument(help="Such as od600 or dead_cells.")]
+
+
+@remote
+def lab(
+    link: Link,
+    vessel: VesselArgument,
+    quantity: Quantity,
+    value: str,
+    at: Annotated[str | None, typer.Option(help=f"When the sample was taken. {WHEN}")] = None,
+) -> None:
+    """Enter a grab sample's result. To mend a slip, enter it again with the same time."""
+    if (number := read_number(value)) is None:
+        raise InputError(f"{value!r} is not a number")
+    args = {"quantity": quantity.lower(), "value": number, "at": time_argument(at, "--at")}
+    print(link.ask("lab", {"vessel": vessel, **args}).message)
+
+
+@remote
+def correct(
+    link: Link,
+    vessel: VesselArgument,
+    quantity: Quantity,
+    undo: Annotated[bool, typer.Option("--undo", help="Remove all corrections.")] = False,
+) -> None:
+    """Apply the correction that a bias against the lab has put on offer."""
+    print(link.ask("correct", {"vessel": vessel, "quantity": quantity, "undo": undo}).message)

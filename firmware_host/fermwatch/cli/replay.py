@@ -1,0 +1,55 @@
+"""`fermwatch replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from fermwatch.messages import Alarm, AlarmState, Kind
+from fermwatch_device.errors import InputError
+
+
+def replay(
+    log: Annotated[Path, typer.Argument(help="A table: `time`, then a column for each quantity.")],
+    kind: Annotated[
+        Kind | None, typer.Option(help="Try the defaults of this kind of vessel.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="Try the settings in this config.")] = None,
+    vessel: Annotated[str | None, typer.Option(help="Which vessel, if it has several.")] = None,
+    renames: Annotated[
+        list[str] | None, typer.Option("--as", metavar="COLUMN=QUANTITY", help="Name a column.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="A message a line.")] = False,
+) -> None:
+    """Run a recorded log through a vessel, and print the alarms that it would have raised."""
+    from fermwatch import replay as player
+    from fermwatch.config.loading import default_vessel, load_config
+    from fermwatch.daemon.setup import wire_vessel
+    from fermwatch_device.files import read_table
+
+    if bool(kind) == bool(config):
+        raise InputError("give either --kind, or --config with --vessel")
+    if config:
+        node = load_config(config)
+        name = vessel or (next(iter(node.vessels)) if len(node.vessels) == 1 else "")
+        if name not in node.vessels:
+            raise InputError(f"choose one with --vessel: {', '.join(node.vessels)}", config)
+        settings, wiring = node.vessels[name], wire_vessel(node, name, node.vessels[name], {})
+    else:
+        name, settings, wiring = vessel or str(kind), default_vessel(str(kind)), None
+    columns = {new: old for old, _, new in (pair.rpartition("=") for pair in renames or [])}
+    raised = 0
+    for alarm in player.replay(read_table(log), "replay", name, settings, wiring, columns):
+        raised += alarm.state is AlarmState.UNACK
+        if as_json:
+            print(msgspec.json.encode(alarm).decode())
+        elif alarm.state in (AlarmState.UNACK, AlarmState.RTNUN):
+            print(_row(alarm))
+    if not as_json:
+        print(f"{raised} raised. Times are UTC, and nobody acknowledges in a replay")
+
+
+def _row(alarm: Alarm) -> str:
+    what = f"{alarm.priority:7}{alarm.message}" if alarm.active else "over"
+    return f"{alarm.ts[:10]} {alarm.ts[11:19]}  {alarm.alarm:24}{what}"

@@ -1,0 +1,1 @@
+"""The running node: the core, joined to instruments, history and the broker."""

@@ -1,0 +1,174 @@
+"""Answers users' commands. One that is refused changes nothing."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from fermwatch.daemon.node import Node
+from fermwatch.daemon.queries import Librarian
+from fermwatch.messages import Event, Reading, Reply, timestamp
+from fermwatch.process.batches import past
+from fermwatch.process.now import Now
+from fermwatch.process.vessel import Vessel
+from fermwatch.requests import (
+    MAX_AGE,
+    Ack,
+    Command,
+    Correct,
+    InstrumentAction,
+    Lab,
+    Note,
+    Query,
+    Request,
+    Service,
+    Shelve,
+    Unshelve,
+    read_args,
+    read_request,
+)
+from fermwatch.store.history import History, pairing_window
+from fermwatch_device.acquisition import Acquisition
+from fermwatch_device.durations import HOUR, MINUTE, spoken
+
+log = logging.getLogger(__name__)
+REMEMBER, MAX_COMMANDS = 10 * MINUTE, 2000  # at most so many in that time
+MAX_USER = 64
+NODE_MAX_SHELVE = 24 * HOUR
+
+
+class Desk:
+    def __init__(
+        self, node: Node, acquisition: Acquisition, post: Callable[[Callable[[], None]], None]
+    ) -> None:
+        self.node, self.acquisition, self.post = node, acquisition, post
+        self.librarian = Librarian(node.keeper.folder)
+
+    def handle(self, channel: str, user: str, payload: bytes, retained: bool) -> None:
+        if not payload or not 0 < len(user) <= MAX_USER:  # an empty one only clears a retained one
+            return
+        now, request = self.node.now(), None
+        try:
+            request = read_request(payload)
+            if retained:
+                raise ValueError("A retained request is ignored: send it without the retain flag")
+            if channel == "query":
+                self._query(request, user, now)
+            else:
+                self._command(request, user, now)
+        except ValueError as error:
+            log.info("Refused a %s from %r: %r", channel, user, str(error)[:200])
+            self._tell(user, request.id if request else None, False, str(error))
+
+    def _query(self, request: Request, user: str, now: Now) -> None:
+        query: Query = read_args(request, Query)
+        if query.vessel is not None or request.command != "events":
+            self._vessel(query.vessel)
+
+        def answer(ok: bool, message: str, result: Any) -> None:
+            self.post(lambda: self._tell(user, request.id, ok, message, result))
+
+        self.librarian.ask(query, now.wall, answer)
+
+    def _command(self, request: Request, user: str, now: Now) -> None:
+        age = now.wall - request.ts.timestamp()
+        if self.node.timeline.ok and abs(age) > MAX_AGE:
+            raise ValueError(
+                f"Too old, or a clock is wrong: it is {spoken(abs(age))} from the node's time"
+            )
+        command: Command = read_args(request, Command)
+        memory, key = self.node.memory, f"{user}/{request.id}"
+        recent = {k: t for k, t in memory.requests.items() if now.steady - t < REMEMBER * now.speed}
+        if key in recent:
+            raise ValueError("This request has been answered already")
+        if len(recent) >= MAX_COMMANDS:
+            raise ValueError(f"A node takes at most {MAX_COMMANDS} commands in {spoken(REMEMBER)}")
+        memory.requests = recent | {key: now.steady}
+        if isinstance(command, InstrumentAction):
+            self._instrument(command, request.id, user)
+        elif isinstance(command, Note | Lab):
+            self._reply(user, request.id, self._enter(command, user, now), None, now)
+        else:
+            if isinstance(command, Ack | Shelve | Unshelve | Service) and command.vessel is None:
+                done = self.node.panel.obey(command, user, now, NODE_MAX_SHELVE)
+            else:
+                vessel = self._vessel(command.vessel)
+                if isinstance(command, Ack | Shelve | Unshelve | Service):
+                    done = vessel.panel.obey(command, user, now, vessel.settings.max_shelve)
+                elif isinstance(command, Correct):
+                    done = vessel.correct(command, now)
+                else:
+                    done = vessel.change_batch(command, now)
+            self.node.event(command.vessel, "command", done, now, user)
+            self._reply(user, request.id, done, None, now)
+
+    def _enter(self, entry: Note | Lab, user: str, now: Now) -> str:
+        """Files a note or a lab result at the time that it speaks of."""
+        vessel, at = self._vessel(entry.vessel), past(entry.at, now)
+        event = Event(ts=timestamp(at), kind="note", message="", entered=now.ts, user=user)
+        then: Reading | None = None
+        paired = None
+        with self.node.keeper.guard():
+            database = self.node.keeper.database
+            history, within = History(database.db), pairing_window(vessel.settings)
+            batch = history.batch_at(vessel.name, at)
+            event.batch = batch.batch if batch else None
+            if isinstance(entry, Lab):
+                then = history.reading_near(vessel.name, entry.quantity, at, within)
+                if paired := history.spectrum_near(vessel.name, at, within):
+                    database.keep(paired[0])
+        if isinstance(entry, Note):
+            event.message = entry.text
+        else:
+            vessel.add_lab(entry, at, then, now)
+            event.kind, event.quantity, event.value = "lab", entry.quantity, entry.value
+            event.predicted = then.value if then else None
+            shown = "no value" if event.predicted is None else f"{event.predicted:.4g}"
+            event.message = f"Lab {entry.quantity} {entry.value:g}, against {shown} at the time"
+            event.message += ", with its spectrum" * bool(paired)
+        batch_name = event.batch
+        vessel.send(event)
+        event.batch = batch_name
+        return event.message if isinstance(entry, Lab) else "Noted"
+
+    def _instrument(self, command: InstrumentAction, name: str, user: str) -> None:
+        vessel = self._vessel(command.vessel)
+        if command.instrument not in vessel.instruments:
+            raise ValueError(
+                f"No instrument {command.instrument!r}. There are: {', '.join(vessel.instruments)}"
+            )
+
+        def finish(ok: bool, message: str, result: dict[str, Any]) -> None:
+            if (
+                not ok or command.action == "read"
+            ):  # a calibration polls with it, and it changes nothing
+                self._tell(user, name, ok, message, result)
+                return
+            now = self.node.now()
+            self.node.event(vessel.name, "command", f"{command.instrument}: {message}", now, user)
+            self._reply(user, name, message, result, now)
+
+        key = vessel.name, command.instrument
+        self.acquisition.request(
+            key,
+            command.action,
+            command.args,
+            lambda ok, text, result: self.post(lambda: finish(ok, text, result)),
+        )
+
+    def _vessel(self, name: str | None) -> Vessel:
+        if name is None or name not in self.node.vessels:
+            raise ValueError(f"No vessel {name!r}. There are: {', '.join(self.node.vessels)}")
+        return self.node.vessels[name]
+
+    def _reply(self, user: str, name: str, message: str, result: Any, now: Now) -> None:
+        reply = Reply(ts=now.ts, user=user, id=name, ok=True, message=message, result=result)
+        self.node.flush(now, reply, sync=True)
+
+    def _tell(
+        self, user: str, name: str | None, ok: bool, message: str, result: Any = None
+    ) -> None:
+        """An answer that is not stored, so that no flood of requests can fill the disk."""
+        ts = self.node.now().ts
+        self.node.outbox.tell(
+            Reply(ts=ts, user=user, id=name, ok=ok, message=message, result=result)
+        )

@@ -1,0 +1,174 @@
+"""A node's vessels and its own alarms, and the memory that they keep across restarts."""
+
+import logging
+
+import msgspec
+import numpy as np
+
+from fermwatch import messages
+from fermwatch.config.node import Config
+from fermwatch.daemon.clock import Clock
+from fermwatch.daemon.setup import Description, describe, differences
+from fermwatch.daemon.timeline import Mark, Timeline
+from fermwatch.messages import NODE_ALARMS, Alarm, Event, EventKind, Message
+from fermwatch.mqtt.outbox import Outbox
+from fermwatch.process.alarms import AlarmRecord, Panel
+from fermwatch.process.memory import VesselMemory
+from fermwatch.process.now import Now
+from fermwatch.process.vessel import Vessel
+from fermwatch.process.wiring import Wiring
+from fermwatch.store.schema import pack_spectrum
+from fermwatch_device.durations import spoken
+from fermwatch_device.samples import SPECTRUM, Sample, Spectrum
+
+log = logging.getLogger(__name__)
+PREVIEW_POINTS, PREVIEW_PERIOD = 200, 10.0
+
+
+class Memory(msgspec.Struct):
+    """A vessel that leaves the config stays here, so that a slip of the editor loses nothing."""
+
+    timeline: Mark | None = None
+    vessels: dict[str, VesselMemory] = {}
+    alarms: dict[str, AlarmRecord] = {}
+    settings: dict[str, Description] = {}
+    retained: set[str] = set()  # topics that the broker may hold
+    requests: dict[str, float] = {}  # recent commands, so that a repeat changes nothing
+
+
+class Node:
+    def __init__(self, config: Config, outbox: Outbox, clock: Clock) -> None:
+        self.outbox, self.keeper = outbox, outbox.keeper
+        self.memory = Memory()
+        with self.keeper.guard():
+            if saved := self.keeper.database.memory():
+                self.memory = msgspec.json.decode(saved, type=Memory)
+        self.timeline = Timeline(clock, self.memory.timeline, config.trust_clock)
+        self.vessels: dict[str, Vessel] = {}
+        self._out: list[Message] = []
+        self._previewed: dict[str, float] = {}
+        self.panel = Panel(self.memory.alarms, NODE_ALARMS, self._out.append, self.timeline.now())
+
+    def now(self) -> Now:
+        if self.timeline.jumped(now := self.timeline.now()):
+            self._check_clock(now)
+        return now
+
+    def configure(self, wiring: dict[str, Wiring]) -> None:
+        """Starts the vessels, or changes them with no gap in what they know."""
+        now, old, starting = self.timeline.now(), self.vessels, not self.vessels
+        self.vessels = {
+            name: Vessel(name, wired, self.memory.vessels.get(name), now)
+            for name, wired in wiring.items()
+        }
+        for name, vessel in self.vessels.items():
+            self.memory.vessels[name] = vessel.memory
+            if name in old:
+                vessel.carry_on_from(old[name])
+            elif starting and self.timeline.owed:
+                vessel.add_downtime(None, self.timeline.start)
+            self._record_changes(name, describe(vessel.wiring), now)
+        self._check_clock(now)
+        self.announce(now)
+        self.flush(now)
+
+    def announce(self, now: Now) -> None:
+        self.panel.announce(now)
+        for vessel in self.vessels.values():
+            vessel.announce(now)
+
+    def receive(self, vessel: Vessel, label: str, sample: Sample) -> None:
+        now, raw = self.now(), []
+        instrument = vessel.instruments[label]
+        if isinstance(sample, Spectrum):
+            topic = f"{vessel.name}/raw/{instrument.quantities.get(SPECTRUM, label)}"
+            with self.keeper.guard():
+                axis = self.keeper.database.axis_id(topic, sample.axis) if sample.axis else None
+                raw.append((now.wall - sample.age, topic, pack_spectrum(sample, axis)))
+            if sample.age * now.speed > instrument.lasts:
+                vessel.receive_late(label, sample, now)
+                self.outbox.send(vessel.take(), now, live=False, also=raw)
+                return
+        vessel.receive(label, sample, now)
+        if isinstance(sample, Spectrum) and label == vessel.wiring.spectrometer:
+            self._preview(vessel, label, sample, now)
+        self._send(vessel.take(), now, False, raw)
+
+    def tick(self) -> Now:
+        self._check_clock(now := self.timeline.now())
+        self.panel.tick(now)
+        for vessel in self.vessels.values():
+            vessel.tick(now)
+        return now
+
+    def event(
+        self, vessel: str | None, kind: EventKind, message: str, now: Now, user: str | None = None
+    ) -> None:
+        log.info("%s: %s", vessel or "Node", message + (f" ({user})" if user else ""))
+        event = Event(ts=now.ts, kind=kind, message=message, entered=now.ts, user=user)
+        (self.vessels[vessel].send if vessel in self.vessels else self._out.append)(event)
+
+    def flush(self, now: Now, *more: Message, sync: bool = False) -> bool:
+        """Sends all that the vessels and the node have to say. Gives whether it was stored."""
+        out = [message for vessel in self.vessels.values() for message in vessel.take()]
+        out += [*self._out, *more]
+        self._out.clear()
+        return self._send(out, now, sync, []) if out or sync else True
+
+    def _send(
+        self, out: list[Message], now: Now, sync: bool, raw: list[tuple[float, str, bytes]]
+    ) -> bool:
+        for message in out:
+            sync |= message.durable
+            if type(message) is Alarm and message.ts == now.ts and message.message != "Normal":
+                log.warning("%s is %s: %s", message.topic, message.state, message.message)
+        memory = None
+        if sync:
+            self.memory.timeline = self.timeline.mark(now)
+            memory = msgspec.json.encode(self.memory, enc_hook=float)
+        return self.outbox.send(out, now, memory, also=raw)
+
+    def _check_clock(self, now: Now) -> None:
+        change, start = self.timeline.check(now), self.timeline.start
+        self.outbox.clock_ok = self.timeline.ok
+        parts: list[Panel | Vessel] = [self.panel, *self.vessels.values()]
+        for part in parts:
+            if change.downtime is not None:
+                part.add_downtime(change.downtime, start)
+            if change.misdated:
+                part.redate(change.jump, start)
+        if change.misdated:
+            self.keeper.redate(change.jump)
+        if change.jump:
+            self.announce(now)
+            way = "forward" if change.jump > 0 else "back"
+            text = f"The clock jumped {way} by {spoken(abs(change.jump))}"
+            self.event(
+                None, "clock", text + ". History since the start is re-dated" * change.misdated, now
+            )
+
+    def _record_changes(self, name: str, settings: Description, now: Now) -> None:
+        before, self.memory.settings[name] = self.memory.settings.get(name), settings
+        changes = differences(before, settings) if before else {}
+        if "models" in changes:
+            self.event(name, "model", changes.pop("models"), now)
+        if changes:
+            self.event(name, "config", "; ".join(changes.values()), now)
+
+    def _preview(self, vessel: Vessel, label: str, spectrum: Spectrum, now: Now) -> None:
+        since = (now.steady - self._previewed.get(vessel.name, -np.inf)) / now.speed
+        if since < PREVIEW_PERIOD or not self.outbox.session.up:
+            return
+        self._previewed[vessel.name] = now.steady
+        count, axis = len(spectrum.values), spectrum.axis
+        picks = np.linspace(0, count - 1, min(count, PREVIEW_POINTS)).round().astype(int)
+        vessel.send(
+            messages.Spectrum(
+                ts=now.ts,
+                source=label,
+                axis_unit=axis.unit if axis else "",
+                y_unit=spectrum.y_unit,
+                axis=(axis.points[picks].round(2) if axis else picks).tolist(),
+                values=[float(f"{value:.4g}") for value in spectrum.values[picks].tolist()],
+            )
+        )

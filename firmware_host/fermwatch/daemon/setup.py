@@ -1,0 +1,68 @@
+"""From a config to what a node runs, and what has changed since the last one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from fermwatch.config.node import Config
+from fermwatch.config.vessel import VesselSettings
+from fermwatch.models.runner import Model, load_model
+from fermwatch.process.wiring import Wiring, wire
+from fermwatch_device.durations import Duration, spoken
+from fermwatch_device.errors import InputError
+
+Description = dict[str, str]
+
+
+def load_wiring(config: Config) -> dict[str, Wiring]:
+    loaded: dict[str, Model] = {}
+    return {
+        name: wire_vessel(config, name, vessel, loaded) for name, vessel in config.vessels.items()
+    }
+
+
+def wire_vessel(
+    config: Config, name: str, settings: VesselSettings, loaded: dict[str, Model]
+) -> Wiring:
+    """`loaded` holds the models so far, which vessels share."""
+    for reference in settings.models:
+        if reference not in loaded:
+            loaded[reference] = load_model(reference, config.path.parent)
+        if loaded[reference].card.data == "simulated" and not settings.simulated:
+            cause = f"{reference} was trained on simulated data: its vessel needs simulated = true"
+            raise InputError(cause, config.path, f"vessels.{name}.models")
+    try:
+        return wire(settings, [loaded[reference] for reference in settings.models])
+    except ValueError as error:
+        raise InputError(str(error), config.path, f"vessels.{name}") from None
+
+
+def describe(wiring: Wiring) -> Description:
+    """Each setting by its dotted key, so that a change can be put on record."""
+    settings = wiring.settings
+    table = msgspec.to_builtins(settings, enc_hook=_plain)
+    table["instruments"] = {
+        i.label: t for i, t in zip(settings.instruments, table["instruments"], strict=True)
+    }
+    table["models"] = ", ".join(model.source for model in wiring.models) or None
+    del table["optional"]
+    return dict(_flatten(table, ""))
+
+
+def differences(old: Description, new: Description) -> dict[str, str]:
+    keys = dict.fromkeys([*new, *old])
+    changed = (key for key in keys if old.get(key) != new.get(key))
+    return {key: f"{key}: {old.get(key, 'none')} → {new.get(key, 'none')}" for key in changed}
+
+
+def _plain(value: object) -> str:
+    return spoken(value) if isinstance(value, Duration) else str(value)
+
+
+def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,126 @@
+"""A backup: one zip file with a node's config, models, history and instruments' files."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from fermwatch.config.loading import load_config
+from fermwatch.config.node import Config
+from fermwatch.store.history import open_history
+from fermwatch.store.lock import exclusive
+from fermwatch.store.schema import FILE, check_format
+from fermwatch_device.errors import InputError
+from fermwatch_device.saving import replacing
+
+FORMAT = 1
+MANIFEST, CONFIG = "manifest.json", "fermwatch.toml"
+
+
+class Manifest(msgspec.Struct):
+    format: int
+
+
+def back_up(config: Config, output: Path) -> None:
+    """Passwords and keys are left out, since a backup travels."""
+    with (
+        replacing(output) as draft,
+        tempfile.TemporaryDirectory(dir=output.parent) as scratch,
+        zipfile.ZipFile(
+            draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        ) as archive,
+    ):
+        archive.writestr(MANIFEST, msgspec.json.encode(Manifest(FORMAT)))
+        archive.write(config.path, CONFIG)
+        for name, path in _models(config).items():
+            archive.write(path, name)
+        for path in sorted(config.state_dir.glob("instruments/**/[!.]*")):
+            if path.is_file():
+                archive.write(path, f"state/{path.relative_to(config.state_dir)}")
+        if (config.state_dir / FILE).exists():
+            copy = Path(scratch, FILE)
+            with open_history(config.state_dir) as history:
+                history.db.execute("VACUUM INTO ?", (str(copy),))
+            archive.write(copy, f"state/{FILE}")
+
+
+def restore(backup: Path, config_path: Path) -> list[Path]:
+    """Checks all first. Whatever it replaces is kept beside it; gives the paths of those."""
+    with _opened(backup) as archive, tempfile.TemporaryDirectory() as scratch:
+        config = load_config(Path(archive.extract(CONFIG, scratch)), config_path.absolute())
+        places = {CONFIG: config.path, **_models(config)}
+        if stray := [path for path in _models(config).values() if path.suffix != ".onnx"]:
+            raise InputError(
+                f"it would write a model to {stray[0]}, which is no .onnx file", backup
+            )
+        for name in archive.namelist():
+            if name.startswith("state/") and ".." not in name.split("/"):
+                places[name] = config.state_dir.joinpath(*name.split("/")[1:])
+        with exclusive(config.state_dir):
+            drafts = {
+                place: place.with_name(f".{place.name}.restoring") for place in places.values()
+            }
+            try:
+                for name, place in places.items():
+                    _extract(archive, name, drafts[place], config.state_dir)
+                if draft := drafts.get(config.state_dir / FILE):
+                    with closing(sqlite3.connect(draft)) as db:
+                        check_format(db, backup)
+                return [kept for place, draft in drafts.items() for kept in _put(draft, place)]
+            finally:
+                for draft in drafts.values():
+                    draft.unlink(missing_ok=True)
+
+
+def _models(config: Config) -> dict[str, Path]:
+    """Their names in the archive follow from the config, which says where they belong."""
+    references = (reference for vessel in config.vessels.values() for reference in vessel.models)
+    files = [r for r in dict.fromkeys(references) if not r.startswith("builtin:")]
+    return {f"models/{n}-{Path(r).name}": config.path.parent / r for n, r in enumerate(files, 1)}
+
+
+@contextmanager
+def _opened(backup: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(backup) as archive:
+            if (
+                found := msgspec.json.decode(archive.read(MANIFEST), type=Manifest).format
+            ) > FORMAT:
+                raise InputError(f"backup format {found} needs a newer Fermwatch", backup)
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, KeyError, msgspec.DecodeError, sqlite3.Error) as error:
+        raise InputError(f"not a whole Fermwatch backup: {error}", backup) from None
+
+
+def _extract(archive: zipfile.ZipFile, name: str, draft: Path, state_dir: Path) -> None:
+    """Reading checks the CRC. What root puts in the state folder goes to that folder's owner."""
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    draft.unlink(missing_ok=True)
+    with archive.open(name) as source, draft.open("xb") as target:
+        shutil.copyfileobj(source, target)
+        target.flush()
+        os.fsync(target.fileno())
+    if os.geteuid() == 0 and draft.is_relative_to(state_dir):
+        owner = state_dir.stat()
+        for part in (draft, *draft.parents[: len(draft.relative_to(state_dir).parents) - 1]):
+            os.chown(part, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def _put(draft: Path, place: Path) -> list[Path]:
+    if place.name != FILE and place.exists() and place.read_bytes() == draft.read_bytes():
+        return []
+    number = 1
+    while (kept := place.with_name(f"{place.name}.before-restore-{number}")).exists():
+        number += 1
+    for suffix in ("", "-wal", "-shm"):
+        if (old := place.with_name(place.name + suffix)).exists():
+            old.rename(kept.with_name(kept.name + suffix))
+    draft.rename(place)
+    return [kept] if kept.exists() else []
