@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, lru_cache
 from math import prod
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 
 from fermwatch_device.samples import Floats
 from fermwatch_export.fis.partition import Partition
-from fermwatch_export.fis.sugeno import Bells, Counts, Sugeno, terms
+from fermwatch_export.fis.sugeno import Bells, Counts, Sugeno, combinations, terms
 
 MAX_FUNCTIONS = 7  # of one input: more have no names that a reader could keep apart
 MAX_CONSEQUENTS = 640
@@ -73,9 +74,10 @@ def fit_functions(
     def misfit(bells: Bells) -> tuple[Sugeno, Floats, float]:
         system = Sugeno(bells, consequents)
         residuals = (system.predict(x) - y) / noise
-        return system, residuals / noise, residuals @ residuals / 2
+        return system, residuals / noise, float(residuals @ residuals) / 2
 
-    starts = np.random.default_rng(seed).uniform(*partition.limits().T, (STARTS, partition.size))
+    least, most = partition.limits().T
+    starts = np.random.default_rng(seed).uniform(least, most, (STARTS, partition.size))
     starts[0] = 0
     tuned = (_tune(partition, x, misfit, start, 10 * EPOCHS) for start in starts)
     return min(tuned, key=lambda result: result[1])[0]
@@ -94,7 +96,7 @@ def _tune(
         knobs = steps * KNOB_SPREAD
         system, pull, cost = forward(partition.bells(knobs))
         gradient = partition.gradient(knobs, system, x, pull) * KNOB_SPREAD
-        return cost + steps @ steps / 2, gradient + steps
+        return cost + float(steps @ steps) / 2, gradient + steps
 
     best = minimize(
         epoch,
@@ -130,9 +132,8 @@ def _left_out_errors(a: Floats, y: Floats) -> Floats:
     return errors
 
 
-@cache
+@lru_cache(64)
 def _smoothing(counts: Counts) -> Floats:
     """A root of the rules' prior covariance: a rule with little data follows its neighbours."""
-    grids = (np.linspace(0, 1, count) for count in counts)
-    roots = (np.linalg.cholesky(np.exp(-np.abs(g - g[:, None]) / REACH)) for g in grids)
-    return np.asarray(reduce(np.kron, roots), np.float64)
+    places = np.array(combinations(counts)) / (np.array(counts) - 1)
+    return np.linalg.cholesky(np.exp(-cdist(places, places, "cityblock") / REACH))

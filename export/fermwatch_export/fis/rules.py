@@ -11,7 +11,7 @@ from fermwatch.models.card import Output
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table
 from fermwatch_device.files.headers import key
-from fermwatch_device.files.table import ABSURD
+from fermwatch_device.resampling import ABSURD
 from fermwatch_device.samples import Floats
 from fermwatch_device.saving import replacing
 from fermwatch_export.fis.sugeno import Counts, Sugeno, combinations

@@ -1,4 +1,4 @@
-"""A Sugeno system: generalised bells, and a rule for each combination of them, joined by product."""
+"""A Sugeno system: generalised bells, and a rule for each combination, joined by product."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -32,7 +32,8 @@ class Bells:
     def strengths(self, x: Floats) -> Floats:
         """How strongly each rule fires. A row sums to 1."""
         firing: Floats = np.exp(np.log(self.memberships(x)) @ antecedents(self.counts))
-        return firing / firing.sum(axis=1, keepdims=True)
+        firing /= firing.sum(axis=1, keepdims=True)
+        return firing
 
     def of_input(self, index: int) -> slice:
         start = sum(self.counts[:index])

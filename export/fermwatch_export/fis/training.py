@@ -1,6 +1,6 @@
 """Chooses the way to learn a fuzzy system from an experiment, and validates all of that way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
@@ -34,7 +34,7 @@ class Recipe:
     counts: Counts | None = None
     two_stage: bool | None = None  # None: if the data forms a cross
     rules: Rules | None = None
-    spans: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of the rules' labels
+    spans: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the rules' labels
     loose: bool = False
     seed: int = 0
 

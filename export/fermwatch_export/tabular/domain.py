@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 from fermwatch.models.card import Check
 from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
+from fermwatch_export.tabular.search import spread_out
 
 MAX_POINTS = 512  # kept in the graph
 MARGIN = 1.25
@@ -16,7 +17,8 @@ class Domain:
     """Its score is the square of the distance over `reach`, so 1 is the limit."""
 
     def __init__(self, features: Floats, numeric: np.ndarray) -> None:
-        self.points = _thin(np.unique(features, axis=0))
+        points = np.unique(features, axis=0)
+        self.points = points[spread_out(points, MAX_POINTS)]
         self.tree = KDTree(self.points)
         spacing = np.quantile(self.tree.query(self.points, 2)[0][:, 1], 0.95)
         # The middle of a cell of a full grid is no extrapolation, however uneven the cell's sides.
@@ -31,14 +33,3 @@ class Domain:
         partial = features.affine(-2 * self.points.T, (self.points**2).sum(axis=1))
         squared = partial.op("ReduceMin", (1,)) + features.op("ReduceSumSquare", (1,))
         return squared / self.reach**2
-
-
-def _thin(points: Floats) -> Floats:
-    """Takes the farthest point each time, so that no lone measurement is forgotten."""
-    if len(points) <= MAX_POINTS:
-        return points
-    kept, distances = [0], np.full(len(points), np.inf)
-    while len(kept) < MAX_POINTS:
-        distances = np.minimum(distances, ((points - points[kept[-1]]) ** 2).sum(axis=1))
-        kept.append(int(distances.argmax()))
-    return points[kept]

@@ -10,7 +10,7 @@ from fermwatch.models.card import Category, Condition, Number, Output
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table
 from fermwatch_device.files.numbers import MISSING, readings
-from fermwatch_device.files.table import ABSURD
+from fermwatch_device.resampling import ABSURD
 from fermwatch_device.samples import Floats
 from fermwatch_export.naming import name_columns
 from fermwatch_export.spectra.dataset import sift

@@ -22,8 +22,9 @@ class Features:
         self.weights = np.eye(len(inputs))[:, source] / self.span
 
     def __call__(self, x: Floats) -> Floats:
-        shifted = x @ self.weights - self.origin / self.span
-        return np.where(self.numeric, shifted, shifted == 0)
+        shifted: Floats = x @ self.weights - self.origin / self.span
+        shifted[:, ~self.numeric] = shifted[:, ~self.numeric] == 0
+        return shifted
 
     def trace(self, x: Tensor) -> Tensor:
         shifted = x.affine(self.weights, -self.origin / self.span)

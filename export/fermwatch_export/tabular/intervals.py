@@ -25,11 +25,12 @@ class Interval:
     def weights(self) -> Floats:
         """Of value, score and 1 (rows) in the value, the lower and the upper bound (columns)."""
         half = np.array([self.growth, self.widening, self.constant])
-        return np.outer([1, 0, 0], [1, 1, 1]) + np.outer(half, [0, -1, 1])
+        value = np.array([1.0, 0, 0])
+        return np.column_stack([value, value - half, value + half])
 
     def limits(self) -> Floats:
         """The least and the most of each column. A value at a bound keeps one side's width."""
-        top = self.high * (1 - self.growth) - self.constant
+        top = max(self.high - self.constant, self.low)
         return np.array(
             [[self.low, self.low, self.low + self.constant], [self.high, top, self.high]]
         )
@@ -47,7 +48,7 @@ def calibrate(
 ) -> Interval:
     """The wider of Student's interval and the errors' own quantile, which sees heavy tails."""
     errors = held_out - measured
-    level = max(held_out.mean(), 1e-12)
+    level = max(float(held_out.mean()), 1e-12)
 
     def scale(share: float) -> Floats:
         return 1 - share + share * held_out / level
@@ -59,4 +60,5 @@ def calibrate(
     scaled = np.abs(errors / scale(share))
     quantile = np.quantile(scaled, min(1, 0.95 * (1 + 1 / conditions)))
     half = float(max(stdtrit(conditions, 0.975) * rmse(scaled), quantile))
-    return Interval(half * (1 - share), half * share / level, half * WIDENING, low, high)
+    growth = min(half * share / level, 1.0)  # or the lower bound would fall as the value rises
+    return Interval(half - growth * level, growth, half * WIDENING, low, high)

@@ -1,0 +1,68 @@
+"""`fermwatch-train ann`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from fermwatch_export.cli import tables
+from fermwatch_export.cli.spectra import Destination, Seed, blaming, tell
+
+
+class Method(StrEnum):
+    ENSEMBLE = "ensemble"
+    PAPER = "paper"
+    ANN1 = "ann1"
+    ANN2 = "ann2"
+    ANN3 = "ann3"
+    ANN4 = "ann4"
+
+
+def ann(
+    table: tables.Rows,
+    inputs: tables.Inputs,
+    target: Annotated[str, Option(metavar="COL[,COL]", help="The columns to predict.")],
+    output: Destination,
+    method: Annotated[
+        Method, Option(help="An ensemble, one of the paper's networks, or its best of the four.")
+    ] = Method.ENSEMBLE,
+    epochs: Annotated[
+        int | None,
+        Option(min=1, max=100_000, help="In place of a preset's own; for the ensemble, the most."),
+    ] = None,
+    categorical: Annotated[
+        str | None, Option(metavar="A,B", help="Inputs whose numbers are only names.")
+    ] = None,
+    group: tables.Group = None,
+    valid: tables.Valid = None,
+    renames: tables.Renames = None,
+    seed: Seed = 0,
+    simulated: tables.Simulated = False,
+) -> None:
+    """Train neural networks on a table of numbers and categories."""
+    from fermwatch_device.files import read_table
+    from fermwatch_export.tabular.experiment import select
+
+    tables.check_destination(output)
+    validity = tables.validity(valid)
+    with blaming(table):
+        data = select(
+            read_table(table),
+            tables.listed(inputs),
+            tables.listed(target),
+            renames=renames or [],
+            categorical=tables.listed(categorical),
+            group=group,
+            simulated=simulated,
+            validity=validity,
+        )
+        tell(data.notes)
+        # Only now, as torch takes seconds to load and a slip in the table should not wait for it.
+        from fermwatch_export.ann import ensemble, presets
+        from fermwatch_export.ann.report import sections
+
+        if method is Method.ENSEMBLE:
+            trained = ensemble.train(data, seed, epochs)
+        else:
+            trained = presets.train(data, method.value, seed, epochs)
+    tables.deliver(trained, lambda model: sections(data, model), output)

@@ -1,0 +1,76 @@
+"""`fermwatch-train fis`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fermwatch_device.errors import InputError
+from fermwatch_export.cli import tables
+from fermwatch_export.cli.spectra import Destination, Seed, blaming, tell
+
+
+def fis(
+    table: tables.Rows,
+    inputs: tables.Inputs,
+    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    output: Destination,
+    order: Annotated[int, Option(min=0, max=1, help="Rules give 0: a constant, 1: a plane.")] = 0,
+    functions: Annotated[
+        str | None,
+        Option(metavar="N[,N]", help="Membership functions an input. Default: cross-validated."),
+    ] = None,
+    two_stage: Annotated[
+        bool | None,
+        Option("--two-stage/--one-stage", help="A curve an input first. Default: for a cross."),
+    ] = None,
+    rules: Annotated[
+        Path | None, Option(help="A rule table to keep. Only the functions are learnt.")
+    ] = None,
+    span: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT=LO:HI", help="What the labels of --rules cover. Default: the data."),
+    ] = None,
+    loose: Annotated[
+        bool, Option("--loose", help="With --rules: functions stay in order, but may not overlap.")
+    ] = False,
+    group: tables.Group = None,
+    valid: tables.Valid = None,
+    renames: tables.Renames = None,
+    seed: Seed = 0,
+    simulated: tables.Simulated = False,
+) -> None:
+    """Learn fuzzy rules from a table, by ANFIS."""
+    from fermwatch_device.files import read_table
+    from fermwatch_export.fis.report import sections
+    from fermwatch_export.fis.rules import read_rules
+    from fermwatch_export.fis.training import Recipe, train
+    from fermwatch_export.tabular.experiment import select
+
+    tables.check_destination(output)
+    validity = tables.validity(valid)
+    spans = dict(tables.setting("--span", text, "ph=3:12", (2,)) for text in span or [])
+    columns = tables.listed(inputs)
+    with blaming(table):
+        data = select(
+            read_table(table),
+            columns,
+            [target],
+            renames=renames or [],
+            group=group,
+            simulated=simulated,
+            validity=validity,
+        )
+        tell(data.notes)
+        given = read_rules(read_table(rules), data.inputs, data.outputs[0]) if rules else None
+        counts = _counts(functions, len(columns)) if functions else None
+        system, trained = train(data, Recipe(order, counts, two_stage, given, spans, loose, seed))
+    tables.deliver(trained, lambda model: sections(system, data, model), output)
+
+
+def _counts(text: str, inputs: int) -> tuple[int, ...]:
+    try:
+        counts = tuple(map(int, tables.listed(text)))
+    except ValueError:
+        raise InputError("write it as 5, or as 5,3", place=f"--functions {text}") from None
+    return counts * inputs if len(counts) == 1 else counts

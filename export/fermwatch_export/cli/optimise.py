@@ -1,0 +1,124 @@
+"""`fermwatch-train optimise`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fermwatch_device.errors import InputError
+from fermwatch_export.cli import tables
+from fermwatch_export.cli.spectra import blaming, tell
+
+if TYPE_CHECKING:
+    from fermwatch.models.card import Card, Category, Number
+    from fermwatch_device.samples import Floats
+    from fermwatch_export.tabular.search import Choice
+
+
+def optimise(
+    model: tables.ModelFile,
+    maximise: Annotated[
+        list[str] | None,
+        Option("--maximise", "--maximize", metavar="A,B", help="Outputs to raise."),
+    ] = None,
+    minimise: Annotated[
+        list[str] | None,
+        Option("--minimise", "--minimize", metavar="A,B", help="Outputs to lower."),
+    ] = None,
+    fix: Annotated[
+        list[str] | None, Option(metavar="INPUT=VALUE", help="Hold an input at one value.")
+    ] = None,
+    grid: Annotated[
+        list[str] | None, Option(metavar="INPUT=LO:HI:STEP", help="The values to try.")
+    ] = None,
+    extrapolate: Annotated[
+        bool, Option("--extrapolate", help="Let --fix and --grid leave the training range.")
+    ] = False,
+    show: Annotated[int, Option(min=1, help="How many trade-offs to list.")] = 8,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Find the best conditions for a tabular model."""
+    import msgspec
+
+    from fermwatch.models.runner import load_model
+    from fermwatch_export.tabular.search import factors, search
+
+    loaded = load_model(model)
+    card, inputs = loaded.card, factors(loaded)
+    with blaming(Path(model)):
+        if not inputs:
+            raise InputError("it takes a spectrum, and so has no conditions to choose")
+        goals = _goals(card, maximise or [], minimise or [])
+        settings = [("--fix", text) for text in fix or []] + [("--grid", t) for t in grid or []]
+        given = dict(_values(inputs, *setting, extrapolate) for setting in settings)
+        if len(given) < len(settings):
+            raise InputError("an input is named twice in --fix and --grid")
+        found = search(loaded, goals, given, show)
+    if as_json:
+        print(msgspec.json.encode({"data": card.data, **msgspec.to_builtins(found)}).decode())
+        return
+    tell(card.notes)
+    print(f"Tried {found.points:,} conditions, on a model of {card.data} data.")
+    heads = [f"{'Highest' if sign > 0 else 'Lowest'} {name}" for name, sign in goals.items()]
+    for head, choice in zip(heads, found.best.values(), strict=True):
+        _print(card, head, [choice])
+    if len(found.trade_offs) > 1:
+        _print(card, "Trade-offs, the most even first", found.trade_offs)
+
+
+def _goals(card: "Card", maximise: list[str], minimise: list[str]) -> dict[str, int]:
+    known = [output.name for output in card.outputs]
+    raised, lowered = (tables.listed(",".join(texts)) for texts in (maximise, minimise))
+    if not (raised or lowered) or set(raised + lowered).difference(known):
+        raise InputError(f"--maximise and --minimise take its outputs: {', '.join(known)}")
+    if both := set(raised).intersection(lowered):
+        raise InputError(f"{min(both)} cannot be both maximised and minimised")
+    return dict.fromkeys(raised, 1) | dict.fromkeys(lowered, -1)
+
+
+def _values(
+    inputs: "Sequence[Number | Category]", option: str, text: str, extrapolate: bool
+) -> "tuple[str, Floats]":
+    import numpy as np
+
+    from fermwatch.models.card import Category
+    from fermwatch_export.tabular.search import MAX_POINTS, tidy
+
+    name, _, value = (part.strip() for part in text.partition("="))
+    place = f"{option} {text}"
+    wanted = next((factor for factor in inputs if factor.name == name), None)
+    if wanted is None:
+        raise InputError(f"its inputs are {', '.join(f.name for f in inputs)}", place=place)
+    if isinstance(wanted, Category):
+        known = [category.casefold() for category in wanted.categories]
+        if value.casefold() not in known:
+            raise InputError(f"--fix takes one of {', '.join(wanted.categories)}", place=place)
+        return name, np.array([float(known.index(value.casefold()))])
+    if option == "--fix":
+        values = np.array(tables.setting(option, text, f"{name}=NUMBER", (1,))[1])
+    else:
+        low, high, step = tables.setting(option, text, f"{name}=LO:HI:STEP", (3,))[1]
+        if step <= (high - low) / MAX_POINTS:
+            raise InputError("the step is too small", place=place)
+        values = tidy(low + step * np.arange(int((high - low) / step + 1e-9) + 1))
+    if not extrapolate and not wanted.low <= values[0] <= values[-1] <= wanted.high:
+        span = f"{wanted.low:g} to {wanted.high:g}"
+        raise InputError(f"it was trained from {span}; --extrapolate goes beyond", place=place)
+    return name, values
+
+
+def _print(card: "Card", head: str, choices: "Sequence[Choice]") -> None:
+    """In plain columns, which no narrow terminal cuts short."""
+    titles = [f"{q.name} ({getattr(q, 'unit', '')})" for q in (*card.inputs, *card.outputs)]
+    rows = [[*(title.removesuffix(" ()") for title in titles), ""]]
+    for choice in choices:
+        given = [v if isinstance(v, str) else f"{v:g}" for v in choice.inputs.values()]
+        results = [
+            "{value:.4g} ({lower:.3g} to {upper:.3g})".format(**o) for o in choice.outputs.values()
+        ]
+        rows.append([*given, *results, "extrapolated" if choice.extrapolated else ""])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print(f"\n{head}")
+    for row in rows:
+        print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
