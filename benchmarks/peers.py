@@ -7,6 +7,7 @@ measured as a process of its own.
 import numpy as np
 
 AXIS = np.linspace(3999.64, 10001.03, 1557)  # cm⁻¹, as an Antaris II gives it
+SCALE = 1e4  # gmr puts a floor under determinants, which those of absorbances would fall below
 
 
 def simulate(batches=6, samples=19, seed=0):
@@ -93,14 +94,20 @@ class PeerGmr:
         from sklearn.pipeline import make_pipeline
 
         self.treat = make_pipeline(StandardNormalVariate(), IndexSelector(chosen)).fit(x)
-        self.mixture, self.inputs = GMM(len(mixture[0]), *mixture), np.arange(len(chosen))
+        priors, means, covariances = mixture
+        self.mixture = GMM(len(priors), priors, means * SCALE, covariances * SCALE**2)
+        self.inputs = np.arange(len(chosen))
         pca = PCA(components, svd_solver="full").fit(x)
         self.checks = [check(pca).fit(x) for check in (HotellingT2, QResiduals)]
 
     def moments(self, x):
         """The mean and variance for each spectrum."""
-        normals = [self.mixture.condition(self.inputs, z).to_mvn() for z in self.treat.transform(x)]
-        return np.array([(normal.mean[0], normal.covariance[0, 0]) for normal in normals])
+        rows = self.treat.transform(x) * SCALE
+        normals = [self.mixture.condition(self.inputs, row).to_mvn() for row in rows]
+        return np.array([(one.mean[0], one.covariance[0, 0]) for one in normals]) / [
+            SCALE,
+            SCALE**2,
+        ]
 
     def predict(self, x):
         """Value, lower and upper bound, T² and Q for each spectrum."""

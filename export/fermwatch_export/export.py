@@ -15,6 +15,16 @@ from fermwatch_device.saving import replacing
 TOLERANCE = 0.01  # of an output's held-out error, or of a check's warning limit
 
 
+def check_destination(path: Path, *sources: Path | None) -> None:
+    """To be called before the long work. The model's report goes beside it, as `.html`."""
+    if not path.parent.is_dir():
+        raise InputError("its folder does not exist", path)
+    if path.is_dir() or path.suffix.lower() == ".html":
+        raise InputError("the output is a model file, such as model.onnx", path)
+    if path.exists() and any(one and one.exists() and path.samefile(one) for one in sources):
+        raise InputError("this is one of the inputs: choose another name for the output", path)
+
+
 def export(graph: onnx.ModelProto, card: Card, x: Floats, expected: Floats, path: Path) -> Model:
     """`expected` is the trainer's own `y` for the rows `x`: values, bounds and check scores."""
     onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})

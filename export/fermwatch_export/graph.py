@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, compose, helper, numpy_helper
 
 OPSET, IR_VERSION = 18, 8  # old enough for every onnxruntime that Fermwatch accepts
 
@@ -71,6 +71,14 @@ class Graph:
         name = f"c{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return Tensor(self, name, dtype)
+
+    def include(self, model: onnx.ModelProto, x: Tensor) -> Tensor:
+        """The `y` of a finished graph, given `x`."""
+        prefix = f"i{len(self.nodes)}_"
+        inner = compose.add_prefix_graph(model.graph, prefix)
+        self.nodes += [helper.make_node("Identity", [x.name], [f"{prefix}x"]), *inner.node]
+        self.constants += inner.initializer
+        return Tensor(self, f"{prefix}y", np.float64)
 
     def finish(self, y: Tensor) -> onnx.ModelProto:
         """Leaves out what `y` does not depend on, since onnxruntime would run that too."""

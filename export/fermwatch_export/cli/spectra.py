@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
 from fermwatch_device.errors import InputError
+
+if TYPE_CHECKING:
+    from fermwatch.models.runner import Model
 
 Step = TypeVar("Step")
 
@@ -34,6 +37,8 @@ Span = Annotated[
 ]
 Lab = Annotated[Path | None, Option(help="A lab sheet to join to the spectra, by name or time.")]
 Seed = Annotated[int, Option(min=0, help="The same input and seed give the same model.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A spectral model.")]
 Destination = Annotated[Path, Option("-o", "--output", help="The model file to write.")]
 
 
@@ -53,17 +58,31 @@ def spectra(
 ) -> None:
     """Calibrate a model on spectra and lab values."""
     from fermwatch_device.files import read_samples
-    from fermwatch_export.spectra import model_file
+    from fermwatch_export.export import check_destination
     from fermwatch_export.spectra.calibration import calibrate
     from fermwatch_export.spectra.dataset import select
+    from fermwatch_export.spectra.methods import METHODS
+    from fermwatch_export.spectra.model_file import suspects
+    from fermwatch_export.spectra.report import save_with_report, verdict
 
+    check_destination(output, table, lab)
     with blaming(table):
         data = select(read_samples(table, lab), target, group, span, renames or [])
         tell(data.left_out)
-        calibration = calibrate(data.x, data.y, data.groups, method.value, seed, progress)
-    model = model_file.save(calibration, data, output, simulated)
-    tell(model.card.notes)
-    print(f"Wrote {output}: held-out error {calibration.error:.3g}")
+        calibration = calibrate(data.x, data.y, data.groups, METHODS[method], seed, progress)
+    model = save_with_report(calibration, data, output, simulated)
+    tell(f"Suspect, but kept: {line}" for line in suspects(calibration, data))
+    print(*verdict(calibration, data, simulated), *model.card.notes, sep="\n")
+    print(f"Wrote {output} and {output.with_suffix('.html')}")
+
+
+def load_spectral(reference: str) -> "Model":
+    from fermwatch.models.runner import load_model
+
+    model = load_model(reference)
+    if not model.align:
+        raise InputError("this model does not take spectra", reference)
+    return model
 
 
 def tell(lines: Iterable[str]) -> None:

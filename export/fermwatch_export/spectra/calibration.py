@@ -11,8 +11,8 @@ from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Graph, Tensor
 from fermwatch_export.spectra.domain import Domain, fit_domain
-from fermwatch_export.spectra.folds import Integers
-from fermwatch_export.spectra.methods import METHODS
+from fermwatch_export.spectra.folds import Integers, Mask
+from fermwatch_export.spectra.methods import Method
 from fermwatch_export.spectra.nesting import Blend, Nested, Progress, cross_validate
 from fermwatch_export.spectra.statistics import rmse
 
@@ -25,6 +25,7 @@ COVERAGE = 0.95
 @dataclass(frozen=True)
 class Calibration:
     method: str
+    seed: int
     nested: Nested
     domain: Domain
     distances: Floats  # out-of-fold T² and Q of the training rows
@@ -32,12 +33,26 @@ class Calibration:
     factor: float
     error: float  # the root mean square of the held-out errors
 
+    @np.errstate(divide="ignore", invalid="ignore")  # a flat spectrum gives NaN, as in the graph
     def predict(self, x: Floats) -> Floats:
         """Value, lower and upper bound, T² and Q: the columns of the graph's output."""
         values, variances = self.nested.blend.predict(x)
         distances = self.domain.distances(x)
         half = self.factor * _spreads(variances + self.error**2, distances)
         return np.column_stack([values, values - half, values + half, distances])
+
+    @property
+    def width(self) -> float:
+        """The mean width of the held-out intervals."""
+        return float(2 * self.factor * self.spreads.mean())
+
+    def covered(self, y: Floats) -> Mask:
+        """Whether each held-out interval holds its lab value, when sized on the other folds."""
+        scaled = np.abs(self.nested.held_out - y) / self.spreads
+        inside = np.empty(len(y), bool)
+        for fold in self.nested.folds:
+            inside[fold] = scaled[fold] <= interval_factor(scaled[~fold])
+        return inside
 
     def graph(self) -> onnx.ModelProto:
         graph = Graph(len(self.domain.centre))
@@ -50,19 +65,17 @@ class Calibration:
 
 
 def calibrate(
-    x: Floats, y: Floats, groups: Integers, method: str, seed: int, progress: Progress = iter
+    x: Floats, y: Floats, groups: Integers, method: Method, seed: int, progress: Progress = iter
 ) -> Calibration:
     """`groups` labels the rows that must share a fold. Raises InputError for unusable data."""
     check_training_set(x, y, groups)
-    if method not in METHODS:
-        raise InputError(f"no method {method!r}; there is {', '.join(METHODS)}")
-    nested = cross_validate(METHODS[method], x, y, groups, seed, progress)
-    domain, distances = fit_domain(x, nested.folds)
+    nested = cross_validate(method, x, y, groups, seed, progress)
+    domain, distances = fit_domain(x, groups, nested.folds)
     # A GMR's own variance comes from its training rows, and alone is often far too small.
     error = max(rmse(nested.held_out - y), 1e-9 * float(y.std()))
     spreads = _spreads(nested.variances + error**2, distances)
     factor = interval_factor((nested.held_out - y) / spreads)
-    return Calibration(method, nested, domain, distances, spreads, factor, error)
+    return Calibration(method.name, seed, nested, domain, distances, spreads, factor, error)
 
 
 def check_training_set(x: Floats, y: Floats, groups: Integers) -> None:
@@ -86,9 +99,8 @@ def check_training_set(x: Floats, y: Floats, groups: Integers) -> None:
 
 def interval_factor(scaled_errors: Floats) -> float:
     """The conformal quantile. A few dozen errors place it poorly, so Student's is a floor."""
-    sizes = np.sort(np.abs(scaled_errors))
-    count = len(sizes)
-    conformal = sizes[min(int(np.ceil(COVERAGE * (count + 1))), count) - 1]
+    sizes, count = np.abs(scaled_errors), len(scaled_errors)
+    conformal = np.quantile(sizes, COVERAGE, method="weibull")
     usual = np.sqrt(np.mean(np.minimum(sizes, conformal) ** 2))
     return float(max(conformal, usual * stdtrit(count, (1 + COVERAGE) / 2)))
 

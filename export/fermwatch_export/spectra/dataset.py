@@ -9,9 +9,9 @@ import numpy as np
 from fermwatch.models.card import Output, Spectral
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table
-from fermwatch_device.samples import Floats
+from fermwatch_device.samples import Axis, Floats
 from fermwatch_export.naming import name_columns
-from fermwatch_export.spectra.folds import Integers
+from fermwatch_export.spectra.folds import Integers, Mask
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,12 @@ def select(
     table: Table, target: str, group: str | None, span: str | None, renames: list[str]
 ) -> Dataset:
     """Raises InputError, with no file name, for a table or an option that cannot be used."""
-    if table.axis is None or table.spectra is None or not table.spectra.size:
-        raise InputError("it holds no spectra: their columns need numbers as headers")
-    inside = _inside(table.axis.points, span)
-    x, y = table.spectra[:, inside], table.numbers(target)
+    spectra, axis = spectra_of(table)
+    inside = _inside(axis.points, span)
+    x, y = spectra[:, inside], table.numbers(target)
     column = table.find(target) or target
     labels = np.array(table.text(group) if group else table.sample)
-    faults = {
-        f"no {column}": ~np.isfinite(y),
-        "missing values in the spectrum": ~np.isfinite(x).all(1),
-        "a flat spectrum": (x == x[:, :1]).all(1),
-    }
+    faults = {f"no {column}": ~np.isfinite(y)} | spectrum_faults(x)
     if group:
         faults[f"no {group}"] = labels == ""
     usable, left_out = sift(table, faults)
@@ -54,18 +49,31 @@ def select(
         groups=label_scans(labels[usable].tolist(), x[usable]),
         batches=labels[usable].tolist() if group else None,
         rows=[describe_row(table, row) for row in usable],
-        spectral=Spectral(tuple(table.axis.points[inside].tolist()), table.axis.unit, table.y_unit),
+        spectral=Spectral(tuple(axis.points[inside].tolist()), axis.unit, table.y_unit),
         output=Output(quantity, unit, {}, column),
         digest=table.digest,
         left_out=[*table.notes, *left_out],
     )
 
 
-def sift(table: Table, faults: dict[str, np.ndarray]) -> tuple[Integers, list[str]]:
+def spectra_of(table: Table) -> tuple[Floats, Axis]:
+    if table.axis is None or table.spectra is None:
+        raise InputError("it holds no spectra: their columns need numbers as headers", table.path)
+    return table.spectra, table.axis
+
+
+def spectrum_faults(x: Floats) -> dict[str, Mask]:
+    return {
+        "missing values in the spectrum": ~np.isfinite(x).all(1),
+        "a flat spectrum": (x == x[:, :1]).all(1),
+    }
+
+
+def sift(table: Table, faults: dict[str, Mask]) -> tuple[Integers, list[str]]:
     """The rows without a fault, and for each fault a line that names its rows."""
     found = defaultdict(list)
     bad = np.any(list(faults.values()), axis=0)
-    for row in np.flatnonzero(bad):
+    for row in np.flatnonzero(bad).tolist():
         found[next(cause for cause in faults if faults[cause][row])].append(
             describe_row(table, row)
         )

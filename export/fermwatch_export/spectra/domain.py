@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
-from fermwatch_export.spectra.folds import Mask
+from fermwatch_export.spectra.folds import Integers, Mask, blocks
 
 FALSE_WARNINGS = 0.001
 REJECT = 3.0  # times the warning limit
@@ -17,13 +17,14 @@ MAX_COMPONENTS = 8
 @dataclass(frozen=True)
 class Domain:
     centre: Floats
+    weights: Floats  # of each point
     axes: Floats  # orthonormal columns
     variances: Floats  # along each axis
     limits: Floats  # at which T² and Q give a warning
 
     def distances(self, x: Floats) -> Floats:
         """A row of T² and Q for each spectrum, as multiples of their warning limits."""
-        centred = x - self.centre
+        centred = (x - self.centre) * self.weights
         scores = centred @ self.axes
         rest = centred - scores @ self.axes.T
         both = np.column_stack([scores**2 @ (1 / self.variances), np.vecdot(rest, rest)])
@@ -31,24 +32,29 @@ class Domain:
 
     def graph(self, x: Tensor) -> Tensor:
         """Q is the squared length less the squared scores, which spares a second large product."""
-        centred = x - self.centre
+        centred = (x - self.centre) * self.weights
         scores = centred @ self.axes
         sums = np.column_stack([1 / self.variances, -np.ones(len(self.variances))])
         squares = (scores * scores).op("Concat", centred.op("ReduceSumSquare", (1,)), axis=1)
-        return squares @ (np.vstack([sums, [0, 1]]) / self.limits)
+        return squares.op("MatMul", np.vstack([sums, [0, 1]]) / self.limits)
 
 
-def fit_domain(x: Floats, folds: Mask) -> tuple[Domain, Floats]:
-    """Also gives each row's out-of-fold distances, which set the limits: those of the training
-    rows themselves are too small, and would flag good spectra of new batches.
+def fit_domain(x: Floats, groups: Integers, folds: Mask) -> tuple[Domain, Floats]:
+    """Also gives each row's out-of-fold distances.
+
+    Those set the limits, since the distances of rows within a PCA are too small. Instruments and
+    media drift, so stretches of consecutive rows are held out as well, and the wider limit holds.
     """
-    components = int(np.clip(min((~folds).sum(1).min() // 5, x.shape[1] // 3), 1, MAX_COMPONENTS))
-    held_out = np.empty((len(x), 2))
-    for fold in folds:
-        held_out[fold] = _pca(x[~fold], components).distances(x[fold])
-    floors = [1.0, 1e-9 * x.var(0).sum()]  # for spectra without noise, whose Q is rounding error
-    limits = np.maximum([warning_limit(column) for column in held_out.T], floors)
-    return replace(_pca(x, components), limits=limits), held_out / limits
+    components = int(np.clip(min(len(x) // 6, x.shape[1] // 3), 1, MAX_COMPONENTS))
+    weights = _noise_weights(x)
+    held_out = np.empty((2, len(x), 2))
+    for distances, masks in zip(held_out, (folds, blocks(groups)), strict=True):
+        for fold in masks:
+            distances[fold] = _pca(x[~fold], weights, components).distances(x[fold])
+    domain = _pca(x, weights, components)
+    floors = [1.0, 1e-9 * domain.variances[0]]  # without noise, Q is rounding error
+    limits = np.maximum(np.apply_along_axis(warning_limit, 1, held_out).max(0), floors)
+    return replace(domain, limits=limits), held_out[0] / limits
 
 
 def warning_limit(scores: Floats) -> float:
@@ -70,7 +76,17 @@ def principal_axes(centred: Floats, count: int) -> tuple[Floats, Floats]:
     return axes[:, :count], spreads[:count] ** 2 / max(len(centred) - 1, 1)
 
 
-def _pca(x: Floats, components: int) -> Domain:
+def _noise_weights(x: Floats) -> Floats:
+    """Damps noisy regions, such as saturated water bands, which would hide all else from Q."""
+    roughness = np.pad(np.diff(x, 4).var(0), 2, "edge")
+    window = np.ones(max(3, x.shape[1] // 50))
+    noise = np.convolve(roughness, window, "same") + 1e-100
+    quiet = np.quantile(noise[noise > 1e-12 * noise.max()], 0.25)
+    weights: Floats = np.sqrt(quiet / np.maximum(noise, quiet))
+    return weights
+
+
+def _pca(x: Floats, weights: Floats, components: int) -> Domain:
     centre = x.mean(0)
-    axes, variances = principal_axes(x - centre, components)
-    return Domain(centre, axes, variances + 1e-12 * variances[0] + 1e-100, np.ones(2))
+    axes, variances = principal_axes((x - centre) * weights, components)
+    return Domain(centre, weights, axes, variances + 1e-12 * variances[0] + 1e-100, np.ones(2))

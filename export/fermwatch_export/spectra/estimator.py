@@ -21,6 +21,8 @@ from fermwatch_export.spectra import model_file
 from fermwatch_export.spectra.calibration import calibrate
 from fermwatch_export.spectra.dataset import Dataset, label_scans
 from fermwatch_export.spectra.domain import REJECT
+from fermwatch_export.spectra.methods import METHODS
+from fermwatch_export.spectra.report import save_with_report
 
 
 class Calibrator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,8 +41,10 @@ class Calibrator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self._x, self._y = x.copy(), target.astype(float)
         self._batches = None if groups is None else np.asarray(groups).astype(str).tolist()
         self._groups = label_scans(self._batches or [""] * len(x), x)
+        if (method := METHODS.get(self.method)) is None:
+            raise ValueError(f"no method {self.method!r}; there is {', '.join(METHODS)}")
         try:
-            self.calibration_ = calibrate(self._x, self._y, self._groups, self.method, self.seed)
+            self.calibration_ = calibrate(self._x, self._y, self._groups, method, self.seed)
         except InputError as error:
             raise ValueError(error.cause) from None
         self.rmse_, self.held_out_ = self.calibration_.error, self.calibration_.nested.held_out
@@ -73,8 +77,12 @@ class Calibrator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         axis_unit: AxisUnit = "",
         y_unit: str = "",
         simulated: bool = False,
+        report: bool = False,
     ) -> Model:
-        """Writes the ONNX file. `axis` gives the wavelength of each column, in ascending order."""
+        """Writes the ONNX file and, if asked, the report beside it.
+
+        `axis` gives the wavelength of each column, in ascending order.
+        """
         check_is_fitted(self)
         points = np.asarray(axis, float)
         if points.shape != self._x.shape[1:] or not (np.diff(points) > 0).all():
@@ -91,6 +99,8 @@ class Calibrator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             output=Output(quantity, unit, {}),
             digest=hashlib.sha256(self._x.tobytes() + self._y.tobytes()).hexdigest(),
         )
+        if report:
+            return save_with_report(self.calibration_, data, Path(path), simulated)
         return model_file.save(self.calibration_, data, Path(path), simulated)
 
     def _run(self, X: ArrayLike) -> Floats:

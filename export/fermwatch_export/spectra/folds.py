@@ -19,3 +19,11 @@ def split(groups: Integers, rng: np.random.Generator) -> Mask:
         load[fold[index]] += sizes[index]
     masks: Mask = fold[group] == np.arange(len(load))[:, None]
     return masks
+
+
+def blocks(groups: Integers) -> Mask:
+    """As `split`, but each fold holds groups whose labels are consecutive."""
+    labels = np.unique(groups)
+    return np.array(
+        [np.isin(groups, run) for run in np.array_split(labels, min(FOLDS, len(labels)))]
+    )

@@ -11,8 +11,13 @@ from fermwatch_export.export import export
 from fermwatch_export.spectra.calibration import Calibration
 from fermwatch_export.spectra.dataset import Dataset
 from fermwatch_export.spectra.domain import REJECT
-from fermwatch_export.spectra.statistics import rmse, statistics
+from fermwatch_export.spectra.statistics import statistics
 
+SUSPECT = 4.0  # standard deviations, judged from the 90 % quantile of the errors
+UNGROUPED = (
+    "Without groups, samples of one batch fall on both sides of the validation, so the error may "
+    "flatter. Name the batch column with --group."
+)
 _ADVICE = "Check the optics; if it persists, process samples must be added to the calibration"
 CHECKS = (
     Check(
@@ -58,14 +63,13 @@ def figures(calibration: Calibration, data: Dataset) -> dict[str, float]:
         "sep": found.sep,
         "r2": found.r2,
         "rpd": found.rpd,
-        "interval_width": float(2 * calibration.factor * calibration.spreads.mean()),
+        "interval_width": calibration.width,
+        "coverage": float(calibration.covered(data.y).mean()),
         "samples": len(data.y),
         "groups": len(np.unique(data.groups)),
         "lowest": float(data.y.min()),
         "highest": float(data.y.max()),
     }
-    if nested.pls_held_out is not None:
-        result["pls_rmse"] = rmse(nested.pls_held_out - data.y)
     return {name: value for name, value in result.items() if np.isfinite(value)}
 
 
@@ -74,9 +78,9 @@ def cautions(calibration: Calibration, data: Dataset) -> list[str]:
     batches = len(set(data.batches or ()))
     mixture = calibration.nested.blend.lone_mixture
     width = mixture[1].means.size if mixture else 0
+    doubtful = len(suspects(calibration, data))
     found = {
-        "Trained without groups: samples of one batch were on both sides of the validation, so "
-        "the error may flatter. Name the batch column with --group.": not batches,
+        UNGROUPED: not batches,
         f"Only {batches} groups: they say little about how batches differ, so new ones may show "
         "a larger error.": 0 < batches < 5,
         f"Only {len(data.y)} samples: the error and the intervals are rough.": len(data.y) < 40,
@@ -84,8 +88,26 @@ def cautions(calibration: Calibration, data: Dataset) -> list[str]:
         "use it.": calibration.error**2 > data.y.var() / 2,
         "The samples are few for the mixture's covariances, so these were regularised: shrunk "
         "towards the covariance of all samples.": len(data.y) < 3 * width,
+        f"Suspect training rows, which were kept: {doubtful}. The report lists them.": doubtful,
     }
     return [text for text, applies in found.items() if applies]
+
+
+def suspects(calibration: Calibration, data: Dataset) -> list[str]:
+    """Training rows to look into. They stay in the model: only the user can say they are wrong."""
+    held_out = calibration.nested.held_out
+    scaled = np.abs(held_out - data.y) / calibration.spreads
+    far = scaled > SUSPECT * np.quantile(scaled, 0.9) / 1.645
+    odd = calibration.distances.max(1) > 1
+    lines = []
+    for row in np.flatnonzero(far | odd).tolist():
+        t2, q = calibration.distances[row]
+        causes = {
+            f"lab value {data.y[row]:.4g}, predicted {held_out[row]:.4g}": far[row],
+            f"unusual spectrum (T² {t2:.1f} and Q {q:.1f} times their limits)": odd[row],
+        }
+        lines.append(f"{data.rows[row]}: {'; '.join(text for text in causes if causes[text])}")
+    return lines
 
 
 def in_words(calibration: Calibration, data: Dataset) -> list[str]:
@@ -98,9 +120,8 @@ def in_words(calibration: Calibration, data: Dataset) -> list[str]:
     if lone := blend.lone_mixture:
         mixture = lone[1]
         for number, (prior, mean) in enumerate(zip(mixture.priors, mixture.means, strict=True)):
-            lines.append(
-                f"Gaussian {number + 1}: prior {prior:.3f}, mean (scores, then target) {_listed(mean)}"
-            )
+            lines.append(f"Gaussian {number + 1}, over the scores and then the target")
+            lines += [f"  prior {prior:.3f}", f"  mean {_listed(mean)}"]
             lines += [f"  covariance {_listed(row)}" for row in mixture.covariances[number]]
     return lines
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fermwatch_device.samples import Floats
-from fermwatch_export.spectra.folds import Integers, Mask, split
+from fermwatch_export.spectra.folds import FOLDS, Integers, Mask, blocks, split
 from fermwatch_export.spectra.gmr import Mixture
 from fermwatch_export.spectra.members import Member, Name, predict_each
-from fermwatch_export.spectra.methods import Method, Weights, best
+from fermwatch_export.spectra.methods import Method, Weights
 
 Progress = Callable[[Sequence[Mask]], Iterable[Mask]]
 """Wraps the list of fits, as `rich.progress.track` does."""
@@ -41,7 +41,6 @@ class Nested:
     folds: Mask
     held_out: Floats  # each row's prediction by the model that was built without its fold
     variances: Floats
-    pls_held_out: Floats | None  # the same for tuned PLS, if the method's candidates include it
 
 
 def cross_validate(
@@ -50,9 +49,8 @@ def cross_validate(
     """A fold's inner folds are the other outer folds. The fit that leaves out folds i and j then
     serves both, so five folds take 16 fits in place of 36.
     """
-    rng = np.random.default_rng(seed)
-    folds = split(groups, rng)
-    inner = [_inner_folds(folds, index, rng) for index in range(len(folds))]
+    folds = split(groups, np.random.default_rng(seed))
+    inner = [_inner_folds(folds, index) for index in range(len(folds))]
     nothing = np.zeros(len(y), bool)
     pairs = [fold | other for fold, others in zip(folds, inner, strict=True) for other in others]
     whole = {left_out.tobytes(): left_out for left_out in [nothing, *folds]}
@@ -77,19 +75,18 @@ def cross_validate(
     def blend(fold: Mask, weights: Weights) -> Blend:
         return Blend({name: members[fold.tobytes()][name] for name in weights}, weights)
 
-    held_out, variances, pls = np.full((3, len(y)), np.nan)
+    held_out, variances = np.empty((2, len(y)))
     for fold, others in zip(folds, inner, strict=True):
-        found = residuals(fold, others)
-        held_out[fold], variances[fold] = blend(fold, method.choose(found)).predict(x[fold])
-        if plain := {name: found[name] for name in found if name.regressor == "PLS"}:
-            pls[fold] = blend(fold, best(plain)).predict(x[fold])[0]
+        chosen = blend(fold, method.choose(residuals(fold, others)))
+        held_out[fold], variances[fold] = chosen.predict(x[fold])
     final = blend(nothing, method.choose(residuals(nothing, folds)))
-    return Nested(final, folds, held_out, variances, None if np.isnan(pls).any() else pls)
+    return Nested(final, folds, held_out, variances)
 
 
-def _inner_folds(folds: Mask, index: int, rng: np.random.Generator) -> Mask:
+def _inner_folds(folds: Mask, index: int) -> Mask:
     if len(folds) > 2:
         return np.delete(folds, index, axis=0)
-    # One group is left to choose on. Runs of adjacent rows keep most repeated scans together.
-    place = np.cumsum(~folds[index]) - 1
-    return split(place * 5 // (place[-1] + 1), rng) & ~folds[index]
+    # One group is left to choose on. Stretches of rows keep most repeated scans together.
+    inner = np.zeros((FOLDS, len(folds[index])), bool)
+    inner[:, ~folds[index]] = blocks(np.flatnonzero(~folds[index]))
+    return inner

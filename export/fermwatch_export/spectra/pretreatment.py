@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from math import factorial
+from math import factorial, sqrt
 from typing import Literal
 
 import numpy as np
@@ -35,7 +35,7 @@ class Scatter:
         centred = x - x.op("ReduceMean", (1,))
         if self.slope is not None:
             return centred / (centred @ self.slope[:, None])
-        return centred / (centred.op("ReduceL2", (1,)) / np.sqrt(x.graph.width))
+        return centred / (centred.op("ReduceL2", (1,)) / sqrt(x.graph.width))
 
 
 def fit_scatter(kind: Correction, x: Floats) -> Scatter:

@@ -1,19 +1,26 @@
 """The regressors. Each turns pre-treated training spectra into candidate members."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fermwatch_device.samples import Floats
+from fermwatch_export.spectra.bands import binning, relevance
 from fermwatch_export.spectra.cars import Selection, cars
+from fermwatch_export.spectra.domain import principal_axes
 from fermwatch_export.spectra.folds import Mask
 from fermwatch_export.spectra.gmr import fit_mixture
+from fermwatch_export.spectra.gp import fit_process
 from fermwatch_export.spectra.members import Curve, Member, Name
 from fermwatch_export.spectra.pls import Pls, simpls
 from fermwatch_export.spectra.pretreatment import Pretreatment, fit_scatter
 
-MAX_COMPONENTS = 20
+MAX_COMPONENTS, MAX_SCORES = 20, 16
+BANDS = {"narrow": 0.02, "broad": 0.05}  # widths, as shares of the axis
+STOPS = (3, 8, 20)  # iterations of the band search; stopping early keeps more bands
 Candidates = Iterator[tuple[Name, Member]]
 
 
@@ -40,6 +47,30 @@ class Treated:
         scale = np.sqrt(len(self.y))
         return scale * self.pls.weights[0, :count].T, scale * self.pls.scores[0, :count].T
 
+    @cached_property
+    def binned(self) -> tuple[csr_array, Floats]:
+        """The matrix that bins the spectra, and the binned spectra."""
+        bins = binning(self.x.shape[1])
+        return bins, np.ascontiguousarray(self.x @ bins)
+
+    @cached_property
+    def searches(self) -> dict[str, list[tuple[Floats, Floats]]]:
+        return {
+            name: list(islice(relevance(self.binned[1], self.y, width), max(STOPS)))
+            for name, width in BANDS.items()
+        }
+
+    def axes(self, emphasis: Floats | float = 1.0) -> tuple[Floats, Floats]:
+        """The weights and scores of a PCA, with each bin scaled by `emphasis`.
+
+        Scores are half whitened: minor ones get a say, but not that of the first.
+        """
+        bins, x = self.binned
+        axes, variances = principal_axes(x * emphasis, min(MAX_SCORES, len(x) - 1))
+        variances += 1e-12 * variances[0] + 1e-100
+        weights = (axes.T * emphasis).T / (variances * variances[0]) ** 0.25
+        return bins @ weights, x @ weights
+
     def select(self, components: int) -> Selection:
         return cars(self.x, self.y, self.folds, min(components, self.components), self.rng)
 
@@ -65,12 +96,37 @@ def cars_pls(data: Treated) -> Candidates:
     yield Name("CARS-PLS", data.name), data.member(coefficients, selection=selection)
 
 
-def gmr(data: Treated) -> Candidates:
-    for count in sorted({min(count, data.components) for count in (2, 4, 7, 10, 15)}):
+def gmr(
+    data: Treated, counts: Sequence[int] = (2, 4, 7, 10, 15), mixtures: Sequence[int] = (2, 4)
+) -> Candidates:
+    for count in sorted({min(count, data.components) for count in counts}):
         weights, scores = data.scores(count)
-        for gaussians in (2, 4):
+        for gaussians in mixtures:
             name = Name("GMR", data.name, f"{gaussians} Gaussians on {count} PLS scores")
             yield name, data.member(weights, fit_mixture(scores, data.y, gaussians))
+
+
+def gaussian_process(data: Treated) -> Candidates:
+    weights, scores = data.axes()
+    process = fit_process(scores, data.y, data.rng)
+    yield Name("Gaussian process", data.name), data.member(weights, process)
+
+
+def bands(data: Treated) -> Candidates:
+    for width, search in data.searches.items():
+        for stop in STOPS:
+            name = Name(f"Regression on {width} bands", data.name, f"{stop} iterations")
+            yield name, data.member(data.binned[0] @ search[stop - 1][0])
+
+
+def curves_on_bands(data: Treated) -> Candidates:
+    """The non-linear regressors, on scores in which the relevant bands dominate."""
+    weights, scores = data.axes(data.searches["narrow"][STOPS[1] - 1][1])
+    process = fit_process(scores, data.y, data.rng)
+    yield Name("Gaussian process on bands", data.name), data.member(weights, process)
+    for count in (4, 8):
+        name = Name("GMR on bands", data.name, f"3 Gaussians on {count} scores")
+        yield name, data.member(weights[:, :count], fit_mixture(scores[:, :count], data.y, 3))
 
 
 def cars_gmr(data: Treated) -> Candidates:
@@ -78,6 +134,7 @@ def cars_gmr(data: Treated) -> Candidates:
     selection = data.select(5)
     # More wavelengths than a third of the rows cannot fill a covariance: keep their main axes.
     _, spreads, axes = np.linalg.svd(data.x[:, selection.chosen], full_matrices=False)
+    spreads += 1e-100
     count = min(max(2, len(data.y) // 3), 60, int((spreads > 1e-7 * spreads[0]).sum()))
     weights = np.zeros((data.x.shape[1], count))
     weights[selection.chosen] = axes[:count].T * np.sqrt(len(data.y)) / spreads[:count]

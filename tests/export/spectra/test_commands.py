@@ -1,0 +1,211 @@
+"""The four spectral commands. Most cases call them in this process, which spares the imports."""
+
+import json
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fermwatch.models.runner import load_model
+from fermwatch_device.errors import InputError
+from fermwatch_device.files import read_samples
+from fermwatch_export.cli.compare import compare
+from fermwatch_export.cli.spectra import Method, spectra
+from fermwatch_export.cli.transfer import transfer
+from fermwatch_export.cli.validate import validate
+from fermwatch_export.spectra.dataset import select
+from fermwatch_export.spectra.estimator import Calibrator
+from fermwatch_export.spectra.methods import METHODS
+from fermwatch_export.spectra.statistics import rmse
+from rig.commands import train
+from rig.mixtures import AXIS, mixtures, write
+
+X, Y, BATCH = mixtures()
+NEW, NEW_Y, _ = mixtures(seed=1)
+NAMES = [f"s{i}" for i in range(len(Y))]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "m.onnx"
+    Calibrator("gmr").fit(X, Y, BATCH).save(path, AXIS, "sugar", unit="g/L")
+    return str(path)
+
+
+def test_every_method_is_on_the_command_line():
+    assert list(Method) == list(METHODS)
+
+
+def test_training_names_what_it_left_out_or_doubts_and_writes_a_report(tmp_path):
+    x, y = X.copy(), Y.copy()
+    x[1, 30], x[2], y[3], y[20] = np.nan, 0.5, np.nan, y[20] + 2
+    x[0, 0] = np.nan  # outside the range
+    batch = [f"<script>$\\{number}$" for number in BATCH]
+    table = write(tmp_path / "t.csv", x, id=NAMES, batch=batch, **{"Sugar (g/L)": y})
+    options = ["--group", "batch", "--range", "1650:1150", "--as", "sugar=glucose", "--simulated"]
+    done = train(
+        "spectra",
+        table,
+        "--target",
+        "sugar",
+        "--method",
+        "pls",
+        *options,
+        "-o",
+        tmp_path / "m.onnx",
+    )
+    assert "1 with missing values in the spectrum: line 3 (s1)" in done.stderr
+    assert "1 with a flat spectrum: line 4 (s2)" in done.stderr
+    assert "1 with no Sugar (g/L): line 5 (s3)" in done.stderr
+    assert "Suspect, but kept: line 22 (s20): lab value" in done.stderr
+    card = load_model(tmp_path / "m.onnx").card
+    [output], axis = card.outputs, card.inputs[0].axis
+    assert (output.name, output.unit, output.validation["samples"]) == ("glucose", "g/L", 45)
+    assert (axis[0], axis[-1], card.data) == (1150, 1650, "simulated")
+
+    tags, parser = [], HTMLParser()
+    parser.handle_starttag = lambda name, attributes: tags.append((name, dict(attributes)))
+    parser.feed(html := (tmp_path / "m.html").read_text(encoding="utf-8"))
+    assert [found["src"][:5] for _, found in tags if "src" in found] == ["data:"] * 6
+    assert "script" not in dict(tags)
+    assert html.index("simulated") < html.index("RMSEP") < html.index("<img")
+    assert "line 22 (s20)" in html
+
+
+def test_without_groups_the_card_says_that_the_error_may_flatter(tmp_path):
+    spectra(
+        write(tmp_path / "t.csv", X, sugar=Y), "sugar", tmp_path / "m.onnx", method=Method.PAPER
+    )
+    card = load_model(tmp_path / "m.onnx").card
+    assert "may flatter" in card.notes[0]
+    assert any(line.startswith("Wavelengths") for line in card.readable)
+
+
+def test_repeated_scans_and_copied_rows_share_a_fold(tmp_path):
+    x = np.vstack([X[:4], X[2]])
+    table = write(tmp_path / "t.csv", x, sample=list("aabcd"), sugar=Y[:5])
+    assert select(read_samples(table), "sugar", None, None, []).groups.tolist() == [0, 0, 2, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"target": "od"}, "t.csv: no column 'od'"),
+        ({"group": "run"}, "t.csv: no column 'run'"),
+        ({"span": "900-1000"}, "write it as LO:HI"),
+        ({"span": "4000:9000"}, "run from 1100 to 1700"),
+        ({"span": "1100:1120"}, "t.csv: a spectrum needs at least 5 points"),
+        ({"target": "empty"}, "no row can be used"),
+        ({"renames": ["sugar=Bad Name"]}, "a quantity's name"),
+        ({"renames": ["batch=run"]}, "uses only sugar"),
+        ({"renames": ["glucose"]}, "write it as COL=quantity"),
+        ({"output": "t.csv"}, "one of the inputs"),
+        ({"output": "m.html"}, "is a model file"),
+        ({"output": "none/m.onnx"}, "folder does not exist"),
+    ],
+)
+def test_bad_input_names_its_cause_and_changes_no_file(tmp_path, options, cause):
+    table = write(tmp_path / "t.csv", X, batch=BATCH, sugar=Y, empty=Y * np.nan)
+    (tmp_path / "m.onnx").write_bytes(b"good")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    options = {"target": "sugar", **options, "output": tmp_path / options.get("output", "m.onnx")}
+    with pytest.raises(InputError, match=cause):
+        spectra(table, **options)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_compare_ranks_our_methods_and_the_rivals(tmp_path, capsys):
+    x, y, batch = mixtures(3, 15)
+    compare(write(tmp_path / "t.csv", x, batch=batch, sugar=y), "sugar", "batch", as_json=True)
+    rows = json.loads(capsys.readouterr().out)
+    errors = {row["method"]: row["rmse"] for row in rows}
+    assert set(errors) == {*METHODS, "kpls", "svr", "elm"}
+    assert list(errors.values()) == sorted(errors.values())
+    assert max(errors["kpls"], errors["svr"], errors["elm"]) < 0.04
+    assert all(row["interval_width"] > 2 * row["rmse"] for row in rows)
+
+
+def test_validate_passes_good_samples(model, tmp_path, capsys):
+    validate(model, write(tmp_path / "v.csv", NEW, sugar=NEW_Y))
+    assert "Bias, slope and SEP pass" in capsys.readouterr().out
+
+
+def test_validate_finds_a_bias_and_counts_scans_and_rejections(model, tmp_path, capsys):
+    x = np.vstack([NEW, NEW, NEW[0, ::-1]])
+    y = np.r_[NEW_Y, NEW_Y, 1] - 0.05
+    validate(
+        model,
+        write(tmp_path / "v.csv", x, sample=[*NAMES, *NAMES, "odd"], hplc=y),
+        "hplc",
+        as_json=True,
+    )
+    result = json.loads(capsys.readouterr().out)
+    assert result["statistics"]["bias"] == pytest.approx(0.05, abs=0.01)
+    assert (result["statistics"]["samples"], result["rejected"]) == (48, 1)
+    assert "too high" in result["findings"][0]
+
+
+def test_validate_refuses_other_units_and_unnamed_lab_values(model, tmp_path):
+    with pytest.raises(InputError, match="is in mg/L, but the model gives g/L"):
+        validate(model, write(tmp_path / "v.csv", NEW, **{"sugar (mg/L)": NEW_Y}))
+    with pytest.raises(InputError, match="--target"):
+        validate(model, write(tmp_path / "v.csv", NEW, hplc=NEW_Y))
+
+
+def second_instrument(x):
+    """Another gain and baseline, and a wavelength scale that is 4 nm off."""
+    return 1.15 * np.array([np.interp(AXIS + 4, AXIS, row) for row in x]) + AXIS / 9000
+
+
+def test_a_transfer_undoes_gain_shift_and_baseline_and_can_be_repeated(model, tmp_path):
+    first = write(tmp_path / "a.csv", X[:12], id=NAMES[:12])
+    second = write(tmp_path / "b.csv", second_instrument(X[12::-1]), id=NAMES[12::-1])
+    transfer(model, first, second, tmp_path / "b.onnx")
+    old, moved = load_model(model), load_model(tmp_path / "b.onnx")
+    assert rmse(old.run(second_instrument(NEW))[:, 0] - NEW_Y) > 0.05
+    result = moved.run(second_instrument(NEW))
+    assert rmse(result[:, 0] - NEW_Y) < 1.3 * rmse(old.run(NEW)[:, 0] - NEW_Y)
+    assert np.mean(result[:, 3:].max(1) > 1) < 0.05
+    assert moved.run(second_instrument(NEW[:, ::-1]))[:, 3:].max(1).min() > 3
+    transfer(str(tmp_path / "b.onnx"), second, first, tmp_path / "back.onnx")
+    assert rmse(load_model(tmp_path / "back.onnx").run(NEW)[:, 0] - NEW_Y) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (X[:3], X[:3], "a transfer takes 5"),
+        (X[:12], X[:13], "name them in an id column"),
+        (X[:12], second_instrument(X[12:24]), "pair the same samples"),
+        (second_instrument(X[:12]), X[:12], "the first instrument's"),
+    ],
+)
+def test_a_transfer_refuses_bad_pairs(model, tmp_path, first, second, cause):
+    tables = write(tmp_path / "a.csv", first), write(tmp_path / "b.csv", second)
+    with pytest.raises(InputError, match=cause):
+        transfer(model, *tables, tmp_path / "b.onnx")
+    assert not (tmp_path / "b.onnx").exists()
+
+
+def test_corn_moves_to_a_second_instrument_with_15_samples(data, tmp_path):
+    tables = [pd.read_csv(data / "spectra" / f"corn_{name}.csv") for name in ("m5", "mp5")]
+    m5, mp5 = (np.ascontiguousarray(table.iloc[:, 3:]) for table in tables)
+    axis, y = tables[0].columns[3:].astype(float), tables[0].protein.to_numpy()
+    known = (tables[0].split == "train").to_numpy()
+    Calibrator("pls").fit(m5[known], y[known]).save(tmp_path / "m5.onnx", axis, "protein")
+    standards = [write(tmp_path / f"{i}.csv", x[known][::4], axis) for i, x in enumerate((m5, mp5))]
+    transfer(str(tmp_path / "m5.onnx"), *standards, tmp_path / "mp5.onnx")
+    moved = load_model(tmp_path / "mp5.onnx").run(mp5[~known])
+    full = Calibrator("pls").fit(mp5[known], y[known]).predict(mp5[~known])
+    assert rmse(moved[:, 0] - y[~known]) <= 1.2 * rmse(full - y[~known])
+    assert moved[:, 3:].max() <= 3
+
+
+def test_a_bench_calibration_gives_no_value_for_a_real_broth(data, tmp_path):
+    table, path = data / "spectra" / "dtu_calibration.csv", tmp_path / "m.onnx"
+    spectra(table, "glucose_g_l", path, span="950:1550", method=Method.PLS)
+    inline = read_samples(data / "spectra" / "dtu_fermentation.csv")
+    found = [one for [one] in load_model(path).predict_spectra(inline.spectra, inline.axis, "")]
+    assert {one.value for one in found} == {None}
+    assert all("process samples must be added" in one.reason for one in found[:-3])  # then flat
