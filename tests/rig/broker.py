@@ -8,6 +8,8 @@ import subprocess
 import threading
 
 import paho.mqtt.client as paho
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from rig.waiting import until
 
@@ -32,7 +34,7 @@ class Broker:
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.config = folder / "mosquitto.conf"
         self.config.write_text(
-            f"user {getpass.getuser()}\nset_tcp_nodelay true\nmax_queued_messages 0\n"
+            f"user {getpass.getuser()}\nset_tcp_nodelay true\nmax_queued_messages 1000000\n"
             f"log_dest none\nlistener {self.port} 127.0.0.1\n{settings}\n"
         )
 
@@ -50,19 +52,21 @@ class Broker:
 
 
 class Listener:
-    """Collects (topic, payload) in `messages`, with JSON decoded."""
+    """Collects (topic, payload) in `messages`, JSON decoded. A named session outlasts outages."""
 
-    def __init__(self, port, topic="#", login=None):
+    def __init__(self, port, topic="#", login=None, session=""):
         self.messages = []
         ready = threading.Event()
-        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, protocol=paho.MQTTv5)
+        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, session, protocol=paho.MQTTv5)
+        lasting = Properties(PacketTypes.CONNECT)
+        lasting.SessionExpiryInterval = 3600 * bool(session)
         if login:
             self.client.username_pw_set(*login)
         self.client.reconnect_delay_set(0.05, 0.05)
         self.client.on_connect = lambda client, *_: client.subscribe(topic, 1)
         self.client.on_subscribe = lambda *_: ready.set()
         self.client.on_message = self._collect
-        self.client.connect("127.0.0.1", port)
+        self.client.connect("127.0.0.1", port, clean_start=not session, properties=lasting)
         self.client.loop_start()
         assert ready.wait(30)
 
@@ -70,7 +74,7 @@ class Listener:
         text = message.payload.decode(errors="replace")
         try:
             self.messages.append((message.topic, json.loads(text)))
-        except ValueError:
+        except (ValueError, RecursionError):
             self.messages.append((message.topic, text))
 
     def on(self, topic, **fields):

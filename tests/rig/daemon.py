@@ -1,5 +1,7 @@
 import subprocess
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from fermwatch.requests import new_request
 from rig.commands import BIN
@@ -22,6 +24,15 @@ class Daemon:
             command = [BIN / "fermwatch", "run", self.config, *self.flags]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         return self
+
+    def holds(self, port):
+        """Whether it has the port open, and waits on it: opening discards what came before."""
+        process = Path(f"/proc/{self.process.pid}")
+        with suppress(OSError):
+            opened = any(fd.resolve() == port.resolve() for fd in (process / "fd").iterdir())
+            waits = [(task / "wchan").read_text() for task in (process / "task").iterdir()]
+            return opened and sum("poll" in wait or "select" in wait for wait in waits) >= 2
+        return False
 
     def kill(self):
         self.process.kill()

@@ -38,12 +38,14 @@ class BrokerSettings(Struct, frozen=True, forbid_unknown_fields=True):
             valid = parts.scheme in ("mqtt", "mqtts") and self.host.encode("idna") and self.port
         except ValueError:
             valid = False
-        if not valid or parts.path.strip("/") or parts.query:
+        if not valid or parts.path.strip("/") or parts.query or parts.fragment:
             raise ValueError("`url` must be mqtt://HOST:PORT or mqtts://HOST:PORT")
         if (self.ca_file or self.cert_file) and not self.tls:
             raise ValueError("certificates are given, but `url` does not start with mqtts://")
         if self.key_file and not self.cert_file:
             raise ValueError("`key_file` needs `cert_file`")
+        if self.password_file and self.password_env:
+            raise ValueError("give `password_file` or `password_env`, not both")
         if (self.password_file or self.password_env) and not self.username:
             raise ValueError("a password needs `username`")
 
@@ -61,7 +63,13 @@ class BrokerSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def password(self) -> str | None:
         if self.password_file:
-            return self.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+            try:
+                return self.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+            except OSError as error:  # without the path, which may be the password by mistake
+                hint = "; use sudo, or log in with --user" * isinstance(error, PermissionError)
+                raise InputError(
+                    f"`password_file` cannot be read: {error.strerror}{hint}"
+                ) from None
         if self.password_env and self.password_env not in os.environ:
             raise InputError("the variable that `password_env` names is not set")
         return os.environ[self.password_env] if self.password_env else None

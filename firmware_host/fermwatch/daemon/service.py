@@ -1,8 +1,10 @@
-"""The daemon's loop. One thread owns the node; the others hand it work through `post`."""
+"""The daemon's loop. One lock guards the node: drivers take it, and all else uses `post`."""
 
 import logging
+import math
 import select
 import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -34,8 +36,6 @@ from fermwatch_device.samples import Sample
 
 log = logging.getLogger(__name__)
 SYNC_PERIOD = 30.0  # seconds of readings that a power cut can cost
-MAX_WAITING = 64  # samples, past which drivers wait
-BURST = 8  # jobs between two looks at the broker
 
 
 class Service:
@@ -46,7 +46,8 @@ class Service:
         self._jobs: deque[Callable[[], None]] = deque()
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
-        self._running = True
+        self._lock = threading.Lock()
+        self._running = self._listening = True
         self._retained: set[str] = set()
         self._next_tick = self._next_sync = 0.0
 
@@ -75,14 +76,14 @@ class Service:
             self.outbox = Outbox(config, self.keeper, self.post, self._received)
             stack.callback(self.outbox.session.close)
             self.node = Node(config, self.outbox, self.clock)
-            self.acquisition = Acquisition(self._emit, config.state_dir)
+            self.acquisition = Acquisition(self._sampled, config.state_dir)
             self.desk = Desk(self.node, self.acquisition, self.post)
             stack.callback(self.desk.librarian.stop)
             self.monitor = Monitor(self.node, self.acquisition)
             self.outbox.session.tick()
-            self._apply()
             stack.callback(self.acquisition.stop)
-            stack.callback(self.stop)
+            with self._lock:
+                self._apply()
             log.info("Node %s is running, with %s", config.node, ", ".join(config.vessels))
             notify("READY=1")
             while self._running:
@@ -142,19 +143,24 @@ class Service:
 
     def _turn(self) -> None:
         session = self.outbox.session
-        pause = self.outbox.pump()
-        wait = self._next_tick - time.monotonic()
-        wait = 0.0 if self._jobs else max(0.0, wait if pause is None else min(wait, pause))
-        reading, writing = session.watch()
-        readable, writable, _ = select.select([self._bell, *reading], writing, [], wait)
+        with self._lock:
+            while self._jobs:
+                self._jobs.popleft()()
+            if self._running and time.monotonic() >= self._next_tick:
+                self._tick()
+            pause = self.outbox.pump()
+            reading, writing = session.watch()
+        wait = min(self._next_tick - time.monotonic(), math.inf if pause is None else pause)
+        try:
+            readable, writable, _ = select.select([self._bell, *reading], writing, [], max(0, wait))
+        except (OSError, ValueError):  # a driver's thread has found the connection dead
+            return
         if self._bell in readable:
             self._bell.recv(4096)
             readable.remove(self._bell)
-        for _ in range(min(BURST, len(self._jobs))):
-            self._jobs.popleft()()
-        session.serve(bool(readable), bool(writable))
-        if self._running and time.monotonic() >= self._next_tick:
-            self._tick()
+        if readable or writable:
+            with self._lock:
+                session.serve(bool(readable), bool(writable))
 
     def _tick(self) -> None:
         self._next_tick = time.monotonic() + max(1 / self.clock.speed, 0.2)
@@ -175,30 +181,25 @@ class Service:
 
     def _finish(self) -> None:
         self.acquisition.stop()
-        while self._jobs:
-            self._jobs.popleft()()
-        self.node.flush(self.node.now(), sync=True)
-        self.outbox.say_goodbye()
-        self._next_tick = time.monotonic() + 2
-        while (
-            self.outbox.session.up
-            and not self.outbox.settled
-            and time.monotonic() < self._next_tick
-        ):
+        with self._lock:
+            self._listening = False
+            self.node.flush(self.node.now(), sync=True)
+            self.outbox.say_goodbye()
+        self._next_tick = deadline = time.monotonic() + 2
+        while self.outbox.session.up and not self.outbox.settled and time.monotonic() < deadline:
             self._turn()
         self.outbox.flush()
 
-    def _emit(self, key: Key, sample: Sample) -> None:
-        while len(self._jobs) > MAX_WAITING and self._running:
-            time.sleep(0.001)
-        self.post(lambda: self._sampled(key, sample))
-
     def _sampled(self, key: Key, sample: Sample) -> None:
-        vessel = self.node.vessels.get(key[0])
-        if vessel and key[1] in vessel.instruments:  # a reload may have taken it away
-            self.node.receive(vessel, key[1], sample)
-            if (source := vessel.wiring.sources.get("temperature")) and source.name == key[1]:
-                self._share_temperature(vessel)
+        """On the driver's thread, which so goes on only once the sample is committed."""
+        with self._lock:
+            vessel = self.node.vessels.get(key[0])
+            if self._listening and vessel and key[1] in vessel.instruments:
+                self.node.receive(vessel, key[1], sample)
+                if (source := vessel.wiring.sources.get("temperature")) and source.name == key[1]:
+                    self._share_temperature(vessel)
+                if self.outbox.session.blocked:
+                    self.post(lambda: None)
 
     def _share_temperature(self, vessel: Vessel) -> None:
         if "temperature" in vessel.wiring.sources:

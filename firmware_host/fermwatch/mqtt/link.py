@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import msgspec
+from msgspec.structs import replace
 from paho.mqtt.client import MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -15,6 +16,7 @@ from fermwatch.requests import new_request
 from fermwatch_device.errors import InputError
 
 TIMEOUT = 10.0
+UNSUPPORTED_PROTOCOL = 0x84
 
 
 class Link:
@@ -23,23 +25,16 @@ class Link:
     def __init__(
         self, broker: BrokerSettings, node: str | None, user: str, login: Login | None = None
     ) -> None:
-        self._broker, self._node, self.user = broker, node, user
-        self._client = make_client(broker, login=login)
-        self._client.on_connect = lambda _c, _u, _f, code, _p: self._codes.update({0: code})
-        self._client.on_publish = lambda _c, _u, mid, code, _p: self._codes.update({mid: code})
-        self._client.on_subscribe = lambda _c, _u, mid, all, _p: self._codes.update({mid: all[0]})
-        self._client.on_message = self._keep
+        self._broker, self._node, self.user, self._login = broker, node, user, login
         self._codes: dict[int, ReasonCode] = {}
         self._seen: dict[str, bytes] = {}
         self._replies: dict[str | None, Reply] = {}
 
     def __enter__(self) -> Self:
-        try:
-            self._client.connect(self._broker.host, self._broker.port, KEEPALIVE)
-        except OSError as error:
-            cause = f"cannot reach the broker: {error.strerror or error}"
-            raise InputError(cause, self._broker.url) from None
-        self._client.loop_start()
+        self._connect(self._broker)
+        if self._codes[0].value == UNSUPPORTED_PROTOCOL:  # as the embedded broker answers
+            self.__exit__()
+            self._connect(replace(self._broker, protocol="3.1.1"))
         self._confirm(0, "the login")
         return self
 
@@ -80,6 +75,22 @@ class Link:
             raise InputError(reply.message)
         return reply
 
+    def _connect(self, broker: BrokerSettings) -> None:
+        self._codes, self._closed = {}, False
+        self._client = client = make_client(broker, login=self._login)
+        client.on_connect = lambda _c, _u, _f, code, _p: self._codes.update({0: code})
+        client.on_publish = lambda _c, _u, mid, code, _p: self._codes.update({mid: code})
+        client.on_subscribe = lambda _c, _u, mid, codes, _p: self._codes.update({mid: codes[0]})
+        client.on_disconnect = lambda *_: setattr(self, "_closed", True)
+        client.on_message = self._keep
+        try:
+            client.connect(broker.host, broker.port, KEEPALIVE)
+        except OSError as error:
+            cause = f"cannot reach the broker: {error.strerror or error}"
+            raise InputError(cause, broker.url) from None
+        client.loop_start()
+        self._wait(lambda: 0 in self._codes, "the broker", TIMEOUT)
+
     def _retained(self, topic: str) -> dict[str, bytes]:
         self._seen = {}
         self._subscribe(topic)
@@ -104,6 +115,9 @@ class Link:
     def _wait(self, done: Callable[[], bool], who: str, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         while not done():
+            if self._closed and not done():
+                cause = "the broker hung up: does it want mqtts://, or a client certificate?"
+                raise InputError(cause, self._broker.url)
             if time.monotonic() > deadline:
                 raise InputError(f"no answer from {who} in {timeout:g} s", self._broker.url)
             time.sleep(0.002)

@@ -24,6 +24,10 @@ log = logging.getLogger(__name__)
 LIVE_WINDOW = 500  # unconfirmed messages, past which new ones join the backlog
 BACKFILL_WINDOW = 10  # half of what paho keeps in flight, so that live messages never queue
 RETRY_REFUSED = 300.0
+# Seconds for which a forbidden topic is not tried again. Mosquitto 2.0 hangs up after each refusal
+# if its queues are unlimited, and other messages must get through between two tries.
+REST = 5.0
+NOT_AUTHORIZED = 0x87
 _encode = msgspec.json.Encoder().encode
 
 
@@ -48,6 +52,7 @@ class Outbox:
         self._next_backfill = self._retry_at = 0.0
         self._generation = keeper.generation
         self._complaints: set[str] = set()
+        self._resting: dict[str, float] = {}
 
     def send(
         self,
@@ -152,11 +157,13 @@ class Outbox:
             with self.keeper.guard():
                 self.keeper.database.mark_delivered(sorted(self._delivered))
                 self._delivered.clear()
+        for topic in [t for t, until in self._resting.items() if until < time.monotonic()]:
+            del self._resting[topic]
+            self._unsaid |= dict.fromkeys(self._latest.keys() & {topic})
         if self.refused and self._cursor is None and time.monotonic() > self._retry_at:
             self._rewind()
 
     def connected(self) -> None:
-        self._complaints.clear()
         self._publish(0, f"{self.session.prefix}status", b"online", True)
         self.repeat()
         self._rewind()
@@ -171,9 +178,16 @@ class Outbox:
                 self._complaints.add(topic)
                 kept = ". It stays in the outbox" * bool(record)
                 log.error("The broker refused a message on %s: %s%s", topic, code, kept)
+            if code.value == NOT_AUTHORIZED:
+                self._resting[topic] = time.monotonic() + REST
             self.refused.update([record] * bool(record))
-        elif record:
+            return
+        if record:
             self._delivered.add(record)
+            self.refused.discard(record)
+        if topic in self._complaints:  # the rules have been mended, so try the rest
+            self._complaints.remove(topic)
+            self._retry_at = max(self._resting.values(), default=0.0)
 
     def say_goodbye(self) -> None:
         if self.session.up:
@@ -184,7 +198,10 @@ class Outbox:
         return self.session.up and len(self._flying) < window
 
     def _publish(self, record: int, topic: str, payload: bytes, retain: bool) -> None:
-        self._flying[self.session.publish(topic, payload, retain)] = record, topic
+        if topic not in self._resting:
+            self._flying[self.session.publish(topic, payload, retain)] = record, topic
+        elif record:
+            self.refused.add(record)
 
     def _hold(self, record: int, topic: str, retained: bool) -> None:
         if retained:

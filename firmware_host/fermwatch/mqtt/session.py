@@ -53,13 +53,18 @@ class Session:
         assert self.client
         return self.client.publish(topic, payload, 1, retain).mid
 
+    @property
+    def blocked(self) -> bool:
+        """Whether bytes wait for the socket."""
+        return bool(self.client and self.client.want_write())
+
     def watch(self) -> tuple[list[Any], list[Any]]:
         """The sockets to wait on, for reading and for writing."""
         if self.client and not self.client.socket():
             self._lost("the connection closed")
         if not self.client:
             return [], []
-        return [self.client.socket()], [self.client.socket()] * self.client.want_write()
+        return [self.client.socket()], [self.client.socket()] * self.blocked
 
     def serve(self, readable: bool, writable: bool) -> None:
         if not (client := self.client):

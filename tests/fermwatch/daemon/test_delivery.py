@@ -1,0 +1,115 @@
+import resource
+import signal
+
+import pytest
+
+from rig.broker import Broker, Listener, listening
+from rig.cellar import BACKFILL, HIGH, LIVE, Cellar
+from rig.faults import fault_run, stored
+from rig.waiting import until
+
+LASTING = "allow_anonymous true\npersistence true\npersistence_location {}/"
+
+
+def values(listener, topic):
+    return [reading["value"] for reading in listener.on(topic)]
+
+
+def committed(folder, value):
+    return any(f'"value": {value},' in message for message in stored(folder).values())
+
+
+def test_after_an_outage_the_present_goes_first_and_the_past_follows_in_order(tmp_path):
+    with (
+        Broker(tmp_path, LASTING.format(tmp_path)) as broker,
+        Listener(broker.port, session="witness") as listener,
+    ):
+        broker.stop()
+        with Cellar(tmp_path, broker, listener) as cellar:
+            cellar.send(*range(1, 201))
+            until(lambda: committed(tmp_path, 200.0))
+            broker.start()
+            until(lambda: len(listener.on(BACKFILL)) >= 199)
+            listener.wait("fermwatch/n1/health", backlog=0)
+    assert values(listener, LIVE)[0] == 200
+    assert values(listener, BACKFILL) == list(range(1, 200))
+    topics = [topic for topic, _ in listener.messages]
+    assert topics.index(HIGH) < topics.index(LIVE) < topics.index(BACKFILL)
+    assert listener.on(HIGH)[0]["state"] == "UNACK"
+    assert not stored(tmp_path, "WHERE rank & 1")
+
+
+def test_a_frozen_broker_does_not_hold_up_sampling(cellar, broker, listener):
+    cellar.measure(0.5)
+    broker.process.send_signal(signal.SIGSTOP)
+    cellar.send(*range(1, 1001))
+    until(lambda: committed(cellar.folder, 1000.0))
+    broker.process.send_signal(signal.SIGCONT)
+    until(lambda: len({*values(listener, LIVE), *values(listener, BACKFILL)}) == 1001)
+    assert values(listener, LIVE) == sorted(values(listener, LIVE))
+
+
+@pytest.mark.parametrize("queue", [1000, 0], ids=["refuses", "refuses and hangs up"])
+def test_a_refused_message_is_kept_and_holds_up_no_other(tmp_path, queue):
+    rules = tmp_path / "acl"
+    rules.write_text(f"topic deny {LIVE}\ntopic deny {BACKFILL}\ntopic readwrite #\n")
+    with (
+        Broker(
+            tmp_path, f"allow_anonymous true\nacl_file {rules}\nmax_queued_messages {queue}"
+        ) as broker,
+        Listener(broker.port) as listener,
+        Cellar(tmp_path, broker, listener) as cellar,
+    ):
+        listener.wait("fermwatch/n1/fv1/info")
+        cellar.send(1, 150)
+        listener.wait(HIGH, state="UNACK")
+        listener.wait("fermwatch/n1/health", refused=2, backlog=2)
+        listener.wait("fermwatch/n1/alarm/publish_refused", state="UNACK")
+        rules.write_text("topic readwrite #\n")
+        broker.process.send_signal(signal.SIGHUP)
+        listener.wait(LIVE, value=150)
+        listener.wait(BACKFILL, value=1)
+
+
+def test_a_full_disk_raises_an_alarm_and_live_values_go_on(cellar, listener):
+    cellar.measure(1)
+    pid, unlimited = cellar.daemon.process.pid, resource.RLIM_INFINITY
+    # The same limit hits its log, so this also shows that a lost log stops nothing.
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, unlimited))
+    cellar.measure(150)
+    listener.wait(HIGH, state="UNACK")
+    listener.wait("fermwatch/n1/alarm/disk_full", state="UNACK", priority="high")
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    listener.wait("fermwatch/n1/alarm/disk_full", state="RTNUN")
+    cellar.measure(3)
+    assert committed(cellar.folder, 3.0)
+
+
+def test_a_damaged_history_is_kept_aside(cellar, listener):
+    cellar.measure(1)
+    cellar.daemon.stop()
+    path = cellar.folder / "state" / "history.db"
+    damaged = path.read_bytes()[:100] + bytes(path.stat().st_size - 100)
+    path.write_bytes(damaged)
+    cellar.start().measure(2)
+    listener.wait("fermwatch/n1/alarm/history_damaged", state="UNACK")
+    assert path.with_name("damaged-1.db").read_bytes() == damaged
+    assert committed(cellar.folder, 2.0)
+
+
+def test_kills_and_broker_faults_lose_nothing(tmp_path):
+    counts = fault_run(tmp_path, kills=8)
+    assert counts["back-filled"] > 0
+    for loss in ("committed and lost", "names of two messages", "lost otherwise"):
+        assert counts[loss] == 0, counts
+
+
+def test_the_embedded_broker_serves_a_bench_trial(tmp_path):
+    broker = Broker(tmp_path)  # never started: it only lends a free port
+    cellar = Cellar(tmp_path, broker, None)
+    cellar.daemon.flags = ["--embedded-broker"]
+    with cellar:
+        cellar.send(7)
+        until(lambda: " 7 (6.9 to 7.1)" in cellar.cli("status").stdout)
+    assert cellar.daemon.process.returncode == 0
+    assert not listening(broker.port)

@@ -1,0 +1,172 @@
+"""Alarms, ages and shelves through restarts, power cuts and a wall clock that cannot be trusted."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+from fermwatch.messages import Reading, epoch_seconds
+from fermwatch.process.verdict import judge
+from fermwatch.requests import Ack, Service, SetState, Shelve, StartBatch, Unshelve
+from fermwatch.store.history import History
+from fermwatch_device.durations import DAY, HOUR, Duration
+from rig.core import START
+from rig.machine import Machine
+
+RTD = 'instruments = [{ driver = "ezo-rtd", port = "a", every = "1m" }]\n'
+ALARM, YEAR = "temperature_high", 365 * DAY
+
+
+@pytest.fixture
+def pi(tmp_path):
+    machine = Machine(tmp_path, RTD + 'kind = "storage"')
+    machine.vessel.change_batch(StartBatch(name="G4"), machine.node.now())
+    machine.run(10)
+    return machine
+
+
+def set_right(pi):
+    pi.error, pi.synced = 0.0, None if pi.synced is None else True
+    pi.run(2)
+
+
+@pytest.mark.parametrize("synced", [False, None], ids=["timesyncd", "another time service"])
+@pytest.mark.parametrize("error", [-DAY, -50 * YEAR, 3 * YEAR])
+def test_age_and_history_are_right_once_the_clock_is(pi, synced, error):
+    pi.reboot(off=DAY, error=error, synced=synced)
+    pi.run(20)
+    assert judge(pi.vessel.values, pi.node.now())[0] != "fit" or synced is None
+    set_right(pi)
+    assert pi.age == pytest.approx(DAY + 32 * 60, abs=1)
+    history = History(pi.node.keeper.database.db)
+    readings = [(ts, m) for ts, m in history.records("v") if isinstance(m, Reading)]
+    minutes = [round((ts - START) / 60) for ts, _ in readings]
+    assert minutes == [*range(1, 11), *range(1451, 1473)]
+    assert readings[10][1].clock_ok == (synced is None and error >= -DAY)
+    trend = history.trend("v", "temperature", START - 60 * YEAR, START + 9 * YEAR, 5000)
+    assert all(START <= t <= pi.true + 300 for t in trend.t)
+
+
+def test_a_batch_started_before_the_clock_is_set_gets_its_true_date(tmp_path):
+    pi = Machine(tmp_path, RTD)
+    pi.reboot(off=HOUR, error=-YEAR, synced=False)
+    pi.vessel.change_batch(StartBatch(name="B1"), pi.node.now())
+    pi.run(5)
+    set_right(pi)
+    (batch,) = History(pi.node.keeper.database.db).batches("v")
+    assert epoch_seconds(batch.started) == pytest.approx(START + HOUR, abs=1)
+    assert pi.age == pytest.approx(7 * 60, abs=1)
+
+
+def test_a_clock_set_wrong_in_mid_run_ages_and_deletes_nothing(pi):
+    pi.error = 10 * YEAR
+    pi.run(5)
+    pi.node.keeper.expire(pi.node.now())
+    assert pi.age == pytest.approx(15 * 60, abs=1)
+    first, _ = next(History(pi.node.keeper.database.db).records("v"))
+    assert first == pytest.approx(START + 60)
+
+
+class AlarmStates(RuleBasedStateMachine):
+    """The node beside a model of ISA-18.2 that is written as flags, not as a table."""
+
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.pi = Machine(Path(self.folder.name), RTD + 'limits.temperature = {high=4, delay="0s"}')
+        self.active = self.unacknowledged = self.empty = self.removed = False
+        self.shelved_until = None
+
+    def teardown(self):
+        self.pi.node.keeper.close()
+        self.folder.cleanup()
+
+    @property
+    def hidden(self):
+        return self.removed or self.empty or self.shelved_until is not None
+
+    def obey(self, command):
+        with suppress(ValueError):
+            self.pi.vessel.panel.obey(command, "ann", self.pi.node.now(), 8 * HOUR)
+        self.pi.node.flush(self.pi.node.now())
+
+    def release(self):
+        self.shelved_until, self.unacknowledged = None, self.active
+
+    @rule(warm=st.booleans())
+    def measure(self, warm):
+        self.pi.run(1, 9.0 if warm else 2.0)
+        if not self.empty:
+            self.unacknowledged |= warm and not self.active
+            self.active = warm
+        if self.shelved_until is not None and self.pi.true >= self.shelved_until:
+            self.release()
+
+    @rule()
+    def acknowledge(self):
+        self.obey(Ack(alarm=ALARM))
+        self.unacknowledged = False
+
+    @rule(seconds=st.sampled_from([90, 150, 4000, 9 * HOUR]))
+    def shelve(self, seconds):
+        self.obey(Shelve(alarm=ALARM, duration=Duration(seconds)))
+        if seconds <= 8 * HOUR and not self.removed and not self.empty:
+            self.shelved_until = self.pi.true + seconds
+
+    @rule()
+    def unshelve(self):
+        self.obey(Unshelve(alarm=ALARM))
+        if self.shelved_until is not None:
+            self.release()
+
+    @rule(removed=st.booleans())
+    def service(self, removed):
+        self.obey(Service(alarm=ALARM, in_service=not removed))
+        if removed != self.removed:
+            self.removed = removed
+            self.release()
+
+    @rule()
+    def fill_or_empty(self):
+        self.empty, self.active = not self.empty, False
+        state = SetState(state="empty" if self.empty else "in_use")
+        self.pi.vessel.change_batch(state, self.pi.node.now())
+        self.pi.node.flush(self.pi.node.now())
+        self.release()
+
+    @rule()
+    def kill(self):
+        self.pi.start()
+
+    @rule(error=st.sampled_from([-YEAR, -100.0, 0.0, YEAR]))
+    def power_cut(self, error):
+        self.pi.reboot(off=HOUR, error=error, synced=False)
+        if self.shelved_until is None:  # else it rightly cannot tell yet whether that has run out
+            self.measure(self.active)
+        self.pi.error, self.pi.synced = 0.0, True
+        self.measure(self.active)
+
+    @rule(error=st.sampled_from([-YEAR, -100.0, 100.0, YEAR]))
+    def clock_jumps_and_returns(self, error):
+        for self.pi.error in (error, 0.0):
+            self.measure(self.active)
+
+    @invariant()
+    def agrees_with_the_model(self):
+        seen = {
+            (False, False): "NORM",
+            (True, True): "UNACK",
+            (True, False): "ACKED",
+            (False, True): "RTNUN",
+        }[self.active, self.unacknowledged]
+        hidden = "OOSRV" if self.removed else "DSUPR" if self.empty else "SHLVD"
+        record = self.pi.vessel.panel.records[ALARM]
+        assert (record.state, record.active) == (hidden if self.hidden else seen, self.active)
+
+
+TestAlarmStates = AlarmStates.TestCase
+TestAlarmStates.settings = settings(max_examples=40, stateful_step_count=30)
