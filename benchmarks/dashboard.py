@@ -1,0 +1,105 @@
+"""The overview of a simulated fleet, beside the same cards made of NiceGUI's stock elements."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from benchmarks.timing import row
+from rig.broker import Broker, Listener, free_port, listening
+from rig.dashboard import Dashboard, chromium, publish, vessel_messages
+from rig.waiting import until
+
+FLEETS = ((5, 4), (50, 4), (1, 32))  # nodes, and vessels on each
+ROUNDS = 5
+
+PEER = """
+import json, sys
+import paho.mqtt.client as paho
+from nicegui import ui
+
+vessels = {}
+
+def keep(client, userdata, message):
+    _, node, vessel, _, quantity = message.topic.split("/")
+    vessels.setdefault((node, vessel), {})[quantity] = json.loads(message.payload)["value"]
+
+client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+client.on_message = keep
+client.connect("127.0.0.1", int(sys.argv[1]))
+client.subscribe("fermwatch/+/+/reading/+")
+client.loop_start()
+
+def root():
+    with ui.grid(columns=3):
+        for (node, vessel), values in sorted(vessels.items()):
+            with ui.link(target="/"), ui.card():
+                ui.label(vessel).classes("text-lg")
+                ui.label(node)
+                with ui.row():
+                    for quantity in sorted(values):
+                        with ui.column():
+                            ui.label(quantity)
+                            label = ui.label().classes("value text-xl")
+                            label.bind_text_from(values, quantity, "{:.2f}".format)
+
+ui.run(root, host="127.0.0.1", port=int(sys.argv[2]), show=False, reload=False)
+"""
+
+
+@contextmanager
+def peer(folder, broker):
+    port, script = free_port(), folder / "peer.py"
+    script.write_text(PEER)
+    command = [sys.executable, script, str(broker.port), str(port)]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        try:
+            until(lambda: listening(port), 60)
+            yield process, f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+def first_paint(page, url, values):
+    """Seconds from following a link until every value is in the page, and a frame is drawn."""
+    page.goto("about:blank")
+    start = time.perf_counter()
+    page.goto(url, wait_until="commit")
+    page.wait_for_function(f"document.querySelectorAll('.value').length == {values}")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    seconds = time.perf_counter() - start
+    assert all("3.00" in text for text in page.locator(".value").all_text_contents())
+    return seconds
+
+
+def compare(browser, folder, nodes, vessels):
+    with Broker(folder) as broker, Listener(broker.port, "none") as sender:
+        messages = [m for number in range(vessels) for m in vessel_messages(f"fv{number}")]
+        for number in range(nodes):
+            publish(sender.client, f"node{number}", messages)
+        with Dashboard(folder, broker) as ours, peer(folder, broker) as (theirs, url):
+            page = browser.new_page()
+            times = [
+                [first_paint(page, address, 3 * nodes * vessels) for address in (ours.url, url)]
+                for _ in range(ROUNDS + 1)
+            ]
+            page.close()
+            size = f"{nodes * vessels} vessels on {nodes} nodes"
+            row(f"First paint, {size}", *map(statistics.median, zip(*times[1:], strict=True)), "s")
+            memory = (psutil.Process(p.pid).memory_info().rss / 1e6 for p in (ours.process, theirs))
+            row(f"Server's memory, {size}", *memory, "MB")
+
+
+def main() -> None:
+    with chromium() as browser, tempfile.TemporaryDirectory() as folder:
+        for nodes, vessels in FLEETS:
+            compare(browser, Path(folder), nodes, vessels)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The login page: a plain form, which password managers know."""
+
+from html import escape
+from urllib.parse import parse_qsl
+
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from fermwatch.dashboard.sessions import Sessions
+from fermwatch_device.durations import DAY
+from fermwatch_device.errors import InputError
+
+COOKIE = "fermwatch"
+MAX_BYTES = 4096
+PAGE = """<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Fermwatch</title><link rel="icon" href="data:,"><link rel="stylesheet" href="/style.css">
+<form class="card form login" method="post" action="/login">
+<h1>Fermwatch</h1><p class="quiet">Log in with your own broker login.</p>
+<label>Name<input name="user" autocomplete="username" autocapitalize="none" required></label>
+<label>Password<input name="password" type="password" autocomplete="current-password" required>
+</label><p class="problem" role="alert">{problem}</p><button class="main">Log in</button>
+</form></html>"""
+
+
+async def log_in(request: Request, sessions: Sessions) -> Response:
+    if request.method != "POST":
+        return HTMLResponse(PAGE.format(problem=""))
+    length = request.headers.get("content-length")
+    if length is None or int(length) > MAX_BYTES or "transfer-encoding" in request.headers:
+        return Response(None, 413)
+    form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+    address = request.client.host if request.client else ""
+    try:
+        token = await sessions.log_in(
+            form.get("user", "").strip(), form.get("password", ""), address
+        )
+    except InputError as error:
+        return HTMLResponse(PAGE.format(problem=escape(str(error))), 401)
+    response = RedirectResponse("/", 303)
+    secure = request.scope["scheme"] == "https"
+    response.set_cookie(COOKIE, token, int(365 * DAY), secure=secure, httponly=True, samesite="lax")
+    return response
+
+
+def log_out(visit: HTTPConnection, sessions: Sessions) -> Response:
+    sessions.log_out(visit.cookies.get(COOKIE))
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(COOKIE)
+    return response
