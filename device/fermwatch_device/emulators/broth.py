@@ -15,8 +15,8 @@ ANTARIS = Axis(np.arange(1037, 2594) * 15798 / 4096, "cm-1")
 def _bands(*bands: tuple[float, float, float]) -> Floats:
     """Each is its centre and standard deviation in cm⁻¹, and its height."""
     centre, width, height = np.array(bands).T
-    shapes: Floats = np.exp(-0.5 * ((ANTARIS.points[:, None] - centre) / width) ** 2)
-    return shapes @ height
+    summed: Floats = np.exp(-0.5 * ((ANTARIS.points[:, None] - centre) / width) ** 2) @ height
+    return summed
 
 
 _WATER = _bands(
@@ -40,7 +40,7 @@ def absorbance(
     gas: float,
     noise: np.random.Generator,
 ) -> Floats:
-    """Solutes are in g/l, `warming` is in kelvin, and `gas` is the share of the beam in a bubble."""
+    """Solutes are in g/l, `warming` in kelvin, and `gas` is the share of the beam in a bubble."""
     displaced = 1 - 6e-4 * glucose - 1.2e-3 * ethanol
     liquid = displaced * _WATER + warming * _PER_KELVIN + glucose * _GLUCOSE + ethanol * _ETHANOL
     seen = od * noise.normal(1, 0.008)  # the cells in the beam come and go

@@ -1,0 +1,1 @@
+"""The whole system on emulated instruments and a simulated plant."""
