@@ -12,7 +12,7 @@ from fermwatch_device.samples import Sample
 
 S = TypeVar("S", bound=Instrument)
 Details = dict[str, str | float | None]
-Outcome = tuple[str, dict[str, Any]]  # a message for the user, and figures for a program
+Outcome = tuple[str, dict[str, Any]]  # a message, which is put on record unless empty, and figures
 
 
 @dataclass

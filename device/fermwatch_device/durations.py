@@ -2,6 +2,8 @@
 
 import re
 
+from fermwatch_device.errors import InputError
+
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 _UNITS = {"ms": 0.001, "s": 1.0, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY}
 _PART = r"(\d{1,9}(?:\.\d+)?) ?(ms|min|s|m|h|d) ?"
@@ -15,6 +17,13 @@ def parse_duration(text: object) -> Duration:
     if not isinstance(text, str) or not re.fullmatch(f"(?:{_PART})+", text.strip().lower()):
         raise ValueError(f'{text!r} is not a duration: write it as "5s", "10m", "2h" or "7d"')
     return Duration(sum(float(n) * _UNITS[unit] for n, unit in re.findall(_PART, text.lower())))
+
+
+def duration_option(text: str, option: str) -> Duration:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise InputError(str(error), option) from None
 
 
 def spoken(seconds: float) -> str:

@@ -1,11 +1,11 @@
 """A serial port with deadlines that hold, which opens itself when it is used."""
 
 import errno
+import os
 import select
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from threading import Event
 
 import serial
@@ -50,8 +50,8 @@ class Line:
         if self._port is None:
             settings = self.settings
             remote = settings.port.startswith("rfc2217://")
-            self._selectable = settings.port.startswith("socket://") or (
-                "://" not in settings.port and sys.platform != "win32"
+            self._selectable = sys.platform != "win32" and (
+                "://" not in settings.port or settings.port.startswith("socket://")
             )
             try:
                 self._port = serial.serial_for_url(
@@ -76,9 +76,12 @@ class Line:
 
     def write(self, data: bytes) -> None:
         piece = max(self.settings.baud // 10, 64)  # a second's worth, well within the timeout
-        with self._using() as port:
+        port = self.open()
+        try:
             for start in range(0, len(data), piece):
                 port.write(data[start : start + piece])
+        except _LOST as error:
+            raise self._lost() from error
 
     def read(self, timeout: float = SLICE) -> bytes:
         """Whatever has arrived, as soon as there is any. Empty after `timeout`."""
@@ -128,28 +131,32 @@ class Line:
         self._unread += data
 
     def _receive(self, deadline: float) -> bytes:
-        with self._using() as port:
+        port = self.open()
+        try:
             while not self._stopping.is_set():
                 left = max(deadline - time.monotonic(), 0)
                 if self._selectable:
-                    ready = select.select([port], [], [], min(left, SLICE))[0]
-                    data = port.read(_CHUNK) if ready else b""
+                    data = _read_descriptor(port.fileno(), min(left, SLICE))
                 else:
                     data = port.read(port.in_waiting or int(left > 0))  # type: ignore[attr-defined]
                 if data or not left:
                     return data
+        except _LOST as error:
+            raise self._lost() from error
         raise Stopped
 
-    @contextmanager
-    def _using(self) -> Iterator[serial.SerialBase]:
-        port = self.open()
-        try:
-            yield port
-        except _LOST as error:
-            self.close()
-            raise PortError(
-                f"The connection to {self.settings.port} was lost: check its cable"
-            ) from error
+    def _lost(self) -> PortError:
+        self.close()
+        return PortError(f"The connection to {self.settings.port} was lost: check its cable")
+
+
+def _read_descriptor(descriptor: int, timeout: float) -> bytes:
+    """Leaner than pyserial's own read, which counts: a terminal gives only 4 kB at a time."""
+    if not select.select([descriptor], [], [], timeout)[0]:
+        return b""
+    if not (data := os.read(descriptor, _CHUNK)):
+        raise OSError("ready, but with nothing to read")
+    return data
 
 
 def _cannot_open(port: str, error: Exception) -> PortError:

@@ -83,9 +83,9 @@ class Decoder:
         while True:
             start, size = self._next_header()
             if self._size and self._size <= (start if size else len(buffer)):
-                raw = bytes(buffer[: self._size])
-                if crc32(raw[_HEADER:-4], crc32(raw[: _HEAD.size])) == _CRC.unpack(raw[-4:])[0]:
-                    frames.append(self._frame(raw))
+                head, body = buffer[: _HEAD.size], bytes(buffer[_HEADER : self._size - _CRC.size])
+                if crc32(body, crc32(head)) == _CRC.unpack_from(buffer, _HEADER + len(body))[0]:
+                    frames.append(self._frame(head, body))
                     del buffer[: self._size]
                     self._searched = 0
                 self._size = 0
@@ -113,9 +113,8 @@ class Decoder:
         self._searched = start if start >= 0 else max(len(buffer) - len(MAGIC) + 1, self._searched)
         return self._searched, 0
 
-    def _frame(self, raw: bytes) -> Frame:
-        _, version, kind, _, id = _HEAD.unpack_from(raw)
-        body = raw[_HEADER:-4]
+    def _frame(self, head: bytearray, body: bytes) -> Frame:
+        _, version, kind, _, id = _HEAD.unpack(head)
         if version != VERSION:
             return Frame(0, Fault(f"It sends spectrum-link version {version}: update Fermwatch"))
         if kind == Kind.ACK:

@@ -168,6 +168,15 @@ def test_calibration_takes_the_midpoint_first_and_is_recorded(tmp_path, ph):
         assert bench.acquisition.details(bench.key)["offset_mv"] == -0.89
 
 
+def test_a_restart_in_mid_calibration_publishes_no_buffer(tmp_path, ph):
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        bench.ask("begin")
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        assert until(bench.of)[0].status is Status.CHECK_FUNCTION
+        bench.ask("end")
+        bench.reading()
+
+
 def test_measuring_resumes_if_the_user_walks_away(tmp_path, rtd, monkeypatch):
     monkeypatch.setattr(ezo_calibration, "WALKED_AWAY", 0.5)
     with Bench(tmp_path, instrument("ezo-rtd", rtd.path)) as bench:

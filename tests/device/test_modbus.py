@@ -149,9 +149,8 @@ def test_a_silent_sensor_does_not_fail_the_others_on_its_bus(tmp_path):
 @pytest.mark.parametrize("echoes", [True, False])
 def test_an_echoing_adapter(tmp_path, echoes):
     with ModbusBus(tmp_path / "bus", {1: MappedSensor(SUPMEA, lambda _: 7)}, echoes) as bus:
-        with Bench(
-            tmp_path, instrument("modbus", bus.path, registers=SUPMEA, echo=not echoes)
-        ) as b:
+        wrong = instrument("modbus", bus.path, registers=SUPMEA, echo=not echoes)
+        with Bench(tmp_path, wrong) as b:
             b.fault("set echo = true" if echoes else "remove echo = true")
             b.update(instrument("modbus", bus.path, registers=SUPMEA, echo=echoes, timeout=0.2))
             b.reading(value=7)
@@ -168,7 +167,8 @@ def test_a_late_reply_never_passes_for_another_register(tmp_path):
         return {"temperature": 30, "ph": 4.5}[quantity]
 
     with ModbusBus(tmp_path / "bus", {1: MappedSensor(SUPMEA, value)}) as bus:
-        with Bench(tmp_path, instrument("modbus", bus.path, registers=SUPMEA, timeout=0.25)) as b:
+        settings = instrument("modbus", bus.path, registers=SUPMEA, timeout=0.25)
+        with Bench(tmp_path, settings) as b:
             for _ in range(2):
                 b.reading()
                 late.set()

@@ -11,7 +11,7 @@ from fermwatch_device.acquisition.worker import Done, Emit, Worker
 from fermwatch_device.driver import Details, Thermometer
 from fermwatch_device.instrument import Instrument
 
-__all__ = ["Acquisition", "Key", "check_ports", "ports_in_use"]
+__all__ = ["Acquisition", "Key", "by_port", "check_ports", "ports_in_use"]
 
 
 class Acquisition:

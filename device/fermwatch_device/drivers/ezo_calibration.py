@@ -19,7 +19,7 @@ from fermwatch_device.saving import replacing
 WALKED_AWAY = 15 * MINUTE  # with no step for this long, measuring resumes
 BUFFERS = {"mid": (6.0, 8.0), "low": (0.0, 6.0), "high": (8.0, 14.0)}
 ASTRAY = {"pH": 1.5, "RTD": 5.0}  # further from its standard than this, it is in the wrong one
-_RECORD = "calibration.json"
+_RECORD, _BEGUN = "calibration.json", "calibrating"
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -45,7 +45,8 @@ def point_name(ph: float) -> str:
 class Calibration:
     def __init__(self, circuit: Circuit, kind: str, station: Station, interval: float) -> None:
         self._circuit, self._kind, self._station, self._interval = circuit, kind, station, interval
-        self._until = -math.inf
+        # The probe may still be in a buffer if the daemon restarted in mid-calibration.
+        self._until = time.monotonic() + WALKED_AWAY if (station.folder / _BEGUN).exists() else None
         self._has_midpoint = False
         self._points: int | None = None
         self._record: Record | None = None
@@ -56,7 +57,9 @@ class Calibration:
         self._points = int(self._numbers("Cal,?")[0])
 
     def under_way(self) -> bool:
-        return time.monotonic() < self._until
+        if self._until is not None and time.monotonic() > self._until:
+            self._end()
+        return self._until is not None
 
     def due(self) -> str | None:
         if self._kind == "pH" and self._points == 0:
@@ -87,22 +90,29 @@ class Calibration:
         if step.temperature is not None and not 0 <= step.temperature <= 100:
             raise ValueError("A buffer's temperature must be between 0 and 100 °C")
         if action == "end":
-            self._until = -math.inf
+            self._end()
             return "Measuring again", dict(self.details())
         if action == "begin":
             self._has_midpoint = False
+            with suppress(OSError):
+                self._station.file(_BEGUN).touch()
         elif not self.under_way():
             raise ValueError("No calibration is under way: begin again")
         self._until = time.monotonic() + WALKED_AWAY
         if action == "begin":
-            return "Calibration begun", dict(self.details())
+            return "Calibration begun", {"kind": self._kind}
         reading = measure(step.temperature)
         if action == "read":
-            return f"{reading:.3f}", {"value": reading}
+            return "", {"value": reading}
         if step.value is None:
             raise ValueError("A point needs the value of its standard")
         self._set_point(step.value, reading)
         return f"Calibrated at {step.value:g}", dict(self.details())
+
+    def _end(self) -> None:
+        self._until = None
+        with suppress(OSError):
+            (self._station.folder / _BEGUN).unlink()
 
     def _set_point(self, standard: float, reading: float) -> None:
         name = point_name(standard) if self._kind == "pH" else None
@@ -117,8 +127,8 @@ class Calibration:
         self._has_midpoint = True
         self.refresh()
         figures = self._numbers("Slope,?") if name else []
-        named = dict(zip(("acid_slope", "base_slope", "offset_mv"), figures, strict=False))
-        self._record = Record(time=time.time(), version=1, **named)
+        acid, base, offset = [*figures, None, None, None][:3]  # older firmware gives no offset
+        self._record = Record(time=time.time(), acid_slope=acid, base_slope=base, offset_mv=offset)
         with replacing(self._station.file(_RECORD)) as draft:
             draft.write_bytes(msgspec.json.encode(self._record))
 

@@ -1,8 +1,10 @@
 """Spectra as text: one line of numbers each."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
+import msgspec
 import numpy as np
 from msgspec import Meta
 
@@ -12,6 +14,7 @@ from fermwatch_device.samples import MAX_POINTS, Axis, AxisUnit, Floats, Sample,
 
 MAX_LINE = 32 * MAX_POINTS  # bytes
 _ALLOWED = b"0123456789+-.eE,; \t"
+_JSON = msgspec.json.Decoder(list[float])
 _Position = Annotated[float, Meta(ge=0, lt=1e9)]
 
 
@@ -47,26 +50,29 @@ class SpectrumText(Streaming, frozen=True, kw_only=True):
 
 
 def parse_line(line: bytes) -> Floats:
-    """Commas part the numbers, unless something else does: then they are decimal commas."""
-    line = line.strip(b" ")
     if not line.translate(None, _ALLOWED):
-        spaced = b" " in line and b"." not in line and b", " not in line
-        delimiter = next((mark for mark in (b";", b"\t") if mark in line), None)
-        if delimiter is None and b"," in line and not spaced:
-            delimiter = b","
-        else:
-            line = line.replace(b",", b".")
-        fields = line.removesuffix(delimiter or b"").split(delimiter, MAX_POINTS)
-        try:
-            values = np.fromiter(map(float, fields), np.float64, len(fields))
-        except ValueError:
-            pass
-        else:
+        with suppress(ValueError):
+            values = np.array(_numbers(_with_commas(line.strip(b" "))))
             if 2 <= len(values) <= MAX_POINTS and np.isfinite(values).all():
                 return values
-    raise ValueError(
-        "Its lines are not lists of numbers: check the baud rate and its output format"
-    )
+    raise ValueError("Its lines are not lists of numbers: check the baud rate and its format")
+
+
+def _with_commas(line: bytes) -> bytes:
+    """Commas part the numbers, unless something else does: then they are decimal commas."""
+    for delimiter in (b";", b"\t"):
+        if delimiter in line:
+            return line.replace(b",", b".").replace(delimiter, b",").removesuffix(b",")
+    if b"," not in line or (b" " in line and b"." not in line and b", " not in line):
+        return b",".join(line.replace(b",", b".").split())
+    return line.removesuffix(b",")
+
+
+def _numbers(line: bytes) -> list[float]:
+    try:
+        return _JSON.decode(b"[%b]" % line)  # several times as fast, but has no "+1" or ".5"
+    except msgspec.DecodeError:
+        return [float(field) for field in line.split(b",", MAX_POINTS)]
 
 
 class Lines:

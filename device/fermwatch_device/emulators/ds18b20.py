@@ -1,16 +1,10 @@
 """A DS18B20's folder, as Linux's 1-Wire driver shows it."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
-from threading import Event, Thread
-from typing import Self
 
 from fermwatch_device.emulators.faults import Faults
-from fermwatch_device.emulators.terminal import TAKEN
-from fermwatch_device.errors import InputError
-
-_MARK = "emulated"  # tells a folder that a killed emulator left from any other
+from fermwatch_device.emulators.files import FileEmulator
 
 
 def crc8(data: bytes) -> int:
@@ -32,42 +26,10 @@ def w1_slave(celsius: float, faults: Faults | None = None) -> str:
     return f"{got.hex(' ')} : crc={crc:02x} {verdict}\n{got.hex(' ')} t={thousandths}\n"
 
 
-class Ds18b20Emulator:
+class Ds18b20Emulator(FileEmulator):
     def __init__(self, path: Path, value: Callable[[], float], every: float = 0.75) -> None:
-        self.path, self.value, self.every = path, value, every
-        self.faults = Faults()
-        self._thread: Thread | None = None
-        self._unplugged = Event()
+        super().__init__(path, every)
+        self.value, self.faults = value, Faults()
 
-    def start(self) -> Self:
-        if self._thread is None:
-            if os.path.lexists(self.path) and not (self.path / _MARK).exists():
-                raise InputError(TAKEN, self.path)
-            self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / _MARK).touch()
-            self._convert()
-            self._unplugged.clear()
-            self._thread = Thread(target=self._run, daemon=True)
-            self._thread.start()
-        return self
-
-    def stop(self, *_: object) -> None:
-        if self._thread is not None:
-            self._unplugged.set()
-            self._thread.join()
-            self._thread = None
-            for name in ("w1_slave", _MARK):
-                (self.path / name).unlink()
-            self.path.rmdir()
-
-    plug = __enter__ = start
-    unplug = __exit__ = stop
-
-    def _run(self) -> None:
-        while not self._unplugged.wait(self.every):
-            self._convert()
-
-    def _convert(self) -> None:
-        draft = self.path / "draft"
-        draft.write_text(w1_slave(self.value(), self.faults))
-        draft.replace(self.path / "w1_slave")
+    def tick(self) -> None:
+        self.write("w1_slave", w1_slave(self.value(), self.faults))

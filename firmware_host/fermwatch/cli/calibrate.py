@@ -1,0 +1,122 @@
+"""`fermwatch calibrate`: a guided calibration, through the daemon or without it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fermwatch.cli.remote import (
+    BrokerOption,
+    CaOption,
+    ConfigOption,
+    NodeOption,
+    UserOption,
+    connect,
+    find_config,
+)
+from fermwatch.config.node import Config
+from fermwatch.messages import Health
+from fermwatch.mqtt.link import Link
+from fermwatch_device.acquisition import Acquisition, Key, ports_in_use
+from fermwatch_device.durations import duration_option
+from fermwatch_device.errors import InputError
+
+if TYPE_CHECKING:
+    from fermwatch.commissioning.calibrating import Ask
+
+
+def calibrate(
+    instrument: Annotated[
+        str | None, typer.Argument(help="Its name, such as ezo-ph, if there are several.")
+    ] = None,
+    vessel: Annotated[str | None, typer.Option(help="Its vessel, if there are several.")] = None,
+    buffers: Annotated[str, typer.Option(help="The pH of one to three buffers.")] = "7,4,10",
+    temperature: Annotated[
+        float | None, typer.Option(help="Of the buffers, in °C. Default: you are asked.")
+    ] = None,
+    settle: Annotated[str, typer.Option(help="How long a reading must hold steady.")] = "20s",
+    config: ConfigOption = None,
+    broker: BrokerOption = None,
+    ca_file: CaOption = None,
+    node: NodeOption = None,
+    user: UserOption = None,
+) -> None:
+    """Calibrate an EZO pH or temperature probe, step by step. The daemon may keep running."""
+    from fermwatch.commissioning.calibrating import Guide, buffer_order
+
+    order, seconds = buffer_order(buffers), duration_option(settle, "--settle")
+    key = None
+    if not broker:
+        loaded = find_config(config)
+        key = _choose({k: one.driver for k, one in loaded.instruments.items()}, vessel, instrument)
+        if not _daemon_has(loaded, key):
+            with _directly(loaded, key) as ask:
+                return Guide(ask, seconds, order, temperature).run()
+    with connect(config, broker, ca_file, node, user) as link:
+        chosen = key or _choose(_drivers_on(link), vessel, instrument)
+
+        def through_daemon(action: str, args: dict[str, Any]) -> dict[str, Any]:
+            request = {"vessel": chosen[0], "instrument": chosen[1], "action": action, "args": args}
+            return dict(link.ask("instrument", request, timeout=30).result)
+
+        return Guide(through_daemon, seconds, order, temperature).run()
+
+
+def _choose(drivers: dict[Key, str], vessel: str | None, name: str | None) -> Key:
+    circuits = [key for key, driver in drivers.items() if driver in ("ezo-ph", "ezo-rtd")]
+    fitting = [key for key in circuits if vessel in (None, key[0]) and name in (None, key[1])]
+    if len(fitting) == 1:
+        print(f"Calibrating {fitting[0][1]} of {fitting[0][0]}.")
+        return fitting[0]
+    if not circuits:
+        raise InputError("there is no EZO circuit here; other sensors have their makers' tools")
+    choices = ", ".join(f"`{label} --vessel {where}`" for where, label in fitting or circuits)
+    raise InputError(f"say which probe to calibrate: {choices}")
+
+
+def _drivers_on(link: Link) -> dict[Key, str]:
+    state = [message for node in link.nodes() for message in link.state(node)]
+    found = [one for health in state if isinstance(health, Health) for one in health.instruments]
+    return {(one.vessel, one.instrument): one.driver for one in found}
+
+
+def _daemon_has(config: Config, key: Key) -> bool:
+    """Only a local port shows a lock, and only to a user who may open it."""
+    from fermwatch.commissioning.broker import try_broker
+
+    if ports_in_use({key: config.instruments[key]}):
+        return True
+    port = config.instruments[key].connection()
+    if os.access(port, os.R_OK | os.W_OK):
+        return False
+    return try_broker(config)[1] is not None
+
+
+@contextmanager
+def _directly(config: Config, key: Key) -> Iterator["Ask"]:
+    records = config.state_dir / "instruments"
+    records.mkdir(parents=True, exist_ok=True)
+    if not os.access(records, os.W_OK):
+        raise InputError("this user cannot record the calibration here", records)
+    acquisition = Acquisition(lambda *_: None, config.state_dir)
+    answers: SimpleQueue[tuple[bool, str, dict[str, Any]]] = SimpleQueue()
+
+    def ask(action: str, args: dict[str, Any]) -> dict[str, Any]:
+        acquisition.request(key, action, args, lambda *answer: answers.put(answer))
+        ok, message, result = answers.get()
+        if not ok:
+            raise InputError(message)
+        return result
+
+    acquisition.update({key: config.instruments[key]})
+    try:
+        yield ask
+    finally:
+        acquisition.stop()
+        if os.geteuid() == 0:  # under sudo: the daemon must be able to write there later
+            owner = config.state_dir.stat()
+            for path in (records, *records.rglob("*")):
+                os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)

@@ -1,0 +1,74 @@
+"""`fermwatch init`: a first config."""
+
+import os
+import re
+import shlex
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fermwatch.messages import Kind
+from fermwatch_device.errors import InputError
+from fermwatch_device.saving import replacing
+
+
+def init(
+    output: Annotated[Path, typer.Option("-o", "--output", help="The file to write.")] = Path(
+        "fermwatch.toml"
+    ),
+    kind: Annotated[Kind, typer.Option(help="What the vessel is.")] = "fermenter",
+    node: Annotated[str | None, typer.Option(help="Default: this computer's name.")] = None,
+    vessel: Annotated[str | None, typer.Option(help="Default: fv1, or tank1.")] = None,
+    ports: Annotated[
+        list[str] | None,
+        typer.Option("--port", help="Identify what is on this port, and add it. May be repeated."),
+    ] = None,
+    emulated: Annotated[
+        bool, typer.Option("--simulated", help="For a trial with `fermwatch emulate`.")
+    ] = False,
+) -> None:
+    """Write a commented config for a fermenter or a storage tank."""
+    from fermwatch.commissioning.template import config_text, usual_instruments
+    from fermwatch.config.broker import NAME
+    from fermwatch.config.loading import load_config
+
+    if os.path.lexists(output):
+        raise InputError("it exists already: remove it, or name another file with -o", output)
+    node = node or re.sub(r"[^\w-]", "", socket.gethostname().partition(".")[0]) or "node1"
+    vessel = vessel or ("fv1" if kind == "fermenter" else "tank1")
+    for option, name in (("--node", node), ("--vessel", vessel)):
+        if not re.fullmatch(NAME, name):
+            raise InputError(f"{name!r} is unfit for a topic: use letters, digits, _ and -", option)
+    with ThreadPoolExecutor(16) as pool:
+        found = pool.map(_identified, dict.fromkeys(ports or ()))
+        tables = [table for on_port in found for table in on_port]
+    text = config_text(node, vessel, kind, tables or usual_instruments(kind, emulated), emulated)
+    with replacing(output) as draft:
+        draft.write_text(text, "utf-8")
+        try:
+            load_config(draft)
+        except InputError as error:
+            raise InputError(error.cause) from None
+    name = shlex.quote(str(output))
+    print(f"Wrote {output}. Next:")
+    if emulated:
+        print(f"  fermwatch emulate {name}   (leave it running)")
+    elif not tables:
+        print("  fermwatch ports --identify   (and put its lines under `instruments`)")
+    print(f"  fermwatch check {name}\n  fermwatch run {name}")
+
+
+def _identified(port: str) -> list[dict[str, Any]]:
+    from fermwatch_device.identify import UNKNOWN, identify
+
+    found = identify(port if "://" in port else str(Path(port).absolute()))
+    if not found:
+        raise InputError(UNKNOWN, port)
+    for what, table in found:
+        if table["driver"] == "modbus":
+            raise InputError(f"{what}. Leave this port out, and add it by hand", port)
+        print(f"{port}: {what}")
+    return [table for _, table in found]

@@ -1,0 +1,1 @@
+"""Setting a node up: a first config, a trial of it, and calibrating its probes."""

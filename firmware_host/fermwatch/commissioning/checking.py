@@ -1,0 +1,62 @@
+"""Tries everything that a config names."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from fermwatch.commissioning.broker import try_broker
+from fermwatch.commissioning.finding import Finding
+from fermwatch.commissioning.instruments import try_instruments
+from fermwatch.config.node import Config
+from fermwatch.daemon.setup import wire_vessel
+from fermwatch.models.runner import Model
+from fermwatch_device.acquisition import Key
+from fermwatch_device.errors import InputError
+from fermwatch_device.samples import Sample, Spectrum
+from fermwatch_device.status import Status
+
+
+def check_node(config: Config, wait: float) -> Iterator[Finding]:
+    broker, health = try_broker(config)
+    instruments, samples = try_instruments(config, health, wait)
+    for vessel in config.vessels:
+        yield from (instruments[key] for key in config.instruments if key[0] == vessel)
+        yield from _models(config, vessel, samples)
+    yield broker
+    if health is None:
+        yield _state_dir(config)
+
+
+def _models(config: Config, vessel: str, samples: Mapping[Key, Sample]) -> Iterator[Finding]:
+    try:
+        wiring = wire_vessel(config, vessel, config.vessels[vessel], {})
+    except InputError as error:
+        yield Finding(vessel, "failed", str(error))
+        return
+    sample = samples.get((vessel, wiring.spectrometer or ""))
+    for model in wiring.models:
+        yield _model(f"{vessel}/{model.source}", model, sample)
+
+
+def _model(subject: str, model: Model, sample: Sample | None) -> Finding:
+    gives = ", ".join(output.name for output in model.card.outputs)
+    if model.align is None:
+        needs = ", ".join(wanted.name for wanted in model.card.inputs)
+        return Finding(subject, "ok", f"Gives {gives} from {needs}")
+    if not isinstance(sample, Spectrum):
+        return Finding(subject, "warning", f"Loads, and gives {gives}; no spectrum to try it on")
+    estimate = model.predict_spectrum(sample)[0]
+    if estimate.status is Status.FAILURE:
+        advice = "Use a model trained on this instrument's spectra"
+        return Finding(subject, "failed", f"{estimate.reason}. {advice}")
+    if estimate.reason:
+        return Finding(subject, "warning", f"The axis fits. {estimate.reason}")
+    return Finding(subject, "ok", f"{model.card.outputs[0].name} {estimate.value:.4g}")
+
+
+def _state_dir(config: Config) -> Finding:
+    folder = config.state_dir
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+        return Finding("state_dir", "ok", f"{folder} can be written")
+    advice = "run this as the daemon's user, or choose another state_dir"
+    return Finding("state_dir", "failed", f"This user cannot write in {nearest}: {advice}")
