@@ -7,17 +7,19 @@ from collections.abc import Sequence
 
 from fermwatch_device.samples import AxisUnit
 
-_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
+_BRACKETS = re.compile(r"[(\[（]([^()\[\]]{0,40})[)\]）]\s*$")
 _CELSIUS = re.compile(r"^(?:[°º˚\ufffd]|deg\.?) ?([CF])$", re.I)
 _SPELLINGS = {"celsius": "c", "hours": "h", "hr": "h", "days": "d", "minutes": "min"}
-_PER_CM = r"cm\^?[-−⁻][1¹]|1/cm"
+_PER_CM = r"cm\^?[-−⁻ _.][1¹]|1/cm"
 _AXIS_UNIT = rf"nm|nanomet\w+|[uµμ]m|micromet\w+|microns?|{_PER_CM}"
 _AXIS_NAME = re.compile(
     rf"(wave ?(length|number)s?|wellen(l\w*\W?nge|zahl)|lambda|λ|wl|wn|{_AXIS_UNIT})"
-    rf"[\s_/,]*(in )?[(\[]?({_AXIS_UNIT})?[)\]]?",
+    rf"[\s_/,]*(in )?[(\[（]?({_AXIS_UNIT})?[)\]）]?",
     re.I,
 )
-_POINT = re.compile(rf"(\D*?)(\d[\d.,]*(?:e[+-]?\d+)?)[\s_]*[(\[]?({_AXIS_UNIT})?[)\]]?", re.I)
+_POINT = re.compile(
+    rf"(\D*?)(\d(?:[\d.,]|\s(?=\d\d\d))*(?:e[+-]?\d+)?)[\s_]*[(\[]?({_AXIS_UNIT})?[)\]]?", re.I
+)
 _ORDINATES = {
     r"absorb|extinktion|log ?\(?1/[rt]|\babs\b": "absorbance",
     r"transmi|% ?t\b|\bt ?\(?%": "transmittance",

@@ -10,7 +10,9 @@ from fermwatch_device.files.headers import key, names_axis
 from fermwatch_device.files.numbers import MISSING, decimal_marks, readings
 
 Row = list[str]
-_UNIT = re.compile(r"[(\[].*[)\]]|[°\ufffd][CF]|deg ?[CF]|%|\w{1,5}/\w{1,3}|[KUh]|min|pH|-|")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[°\ufffd][CF]|deg ?[CF]|%|\w{1,5}/\w{1,3}|[KUh]|AU|min|pH|nm|cm-1|-|"
+)
 _UNNAMED = ("", "x", "v1", "column1")
 
 
@@ -26,11 +28,22 @@ def trimmed(row: Row) -> Row:
     return cells
 
 
+def row_of_each_line(lines: Sequence[str], delimiter: str) -> list[Row]:
+    """Empty for a line that only continues a quoted cell."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows: list[Row] = []
+    for row in reader:
+        rows += [trimmed(row)] + [[]] * (reader.line_num - len(rows) - 1)
+    return rows
+
+
 def find_delimiter(lines: Sequence[str]) -> str:
     """The one that cuts most lines alike. Commas come late, as they may be decimal marks."""
+    lines = re.sub(r'(?<![^\s,;|])"(?:[^"]|"")*+"', "q", "".join(lines)).split("\n")
+    lines = [line for line in lines if line.strip()]
     agreeing = {}
     for delimiter in "\t;|,":
-        widths = [len(row) for row in split((x for x in lines if delimiter in x), delimiter)]
+        widths = [line.count(delimiter) + 1 for line in lines if delimiter in line]
         usual = _usual(widths)
         agreeing[delimiter] = widths.count(usual) if usual > 1 else 0
     best = max(agreeing.values())
@@ -52,10 +65,15 @@ def find_mark(rows: Sequence[Row], delimiter: str) -> str:
 def find_axis_column(rows: Sequence[Row]) -> int | None:
     """The first row of numbers, if the sheet has its axis down the first column."""
     for index, (header, row) in enumerate(pairwise([[], *rows])):
+        named_axis = len(header) > 1 and axis_column(header) is not None
+        if (
+            named_axis
+            and (is_units(row) or _numeric(row[:1]) or _numeric(row[1:2]))
+            and not _wide(header)
+        ):
+            return index + is_units(row)
         if len(row) < 2 or not _numeric(row[:2]):
             continue
-        if header and names_axis(header[0]):
-            return index
         run = [below for below in rows[index : index + 16] if below]
         if not all(_numeric(below[:1]) for below in run):
             continue
@@ -65,6 +83,12 @@ def find_axis_column(rows: Sequence[Row]) -> int | None:
         bare = not named or (len(row) == 2 and key(header[0]) in _UNNAMED)
         return index if bare and len(x) >= 8 and min(x) >= 100 and steps in ({1}, {-1}) else None
     return None
+
+
+def axis_column(header: Row) -> int | None:
+    """The column that is headed as an axis: the first, or either of two."""
+    names = header if len(header) == 2 else header[:1]
+    return next((index for index, name in enumerate(names) if names_axis(name)), None)
 
 
 def find_header(rows: Sequence[Row]) -> int:
@@ -85,7 +109,14 @@ def find_header(rows: Sequence[Row]) -> int:
 
 def is_units(row: Row) -> bool:
     """Whether a row below the header holds nothing but the columns' units."""
-    return any(cell not in MISSING for cell in row) and all(map(_UNIT.fullmatch, row))
+    return bool(row) and all(
+        _UNIT.fullmatch(cell) and not re.fullmatch(r"n/a|.?[\d.,/]+.?", cell) for cell in row
+    )
+
+
+def _wide(header: Row) -> bool:
+    """Whether the axis runs along this row, as in "Wavelength, 900, 902", or it is a setting."""
+    return any(min(readings(cell).values(), default=0) >= 100 for cell in header[:2])
 
 
 def _is_title(row: Row) -> bool:

@@ -49,10 +49,13 @@ def to_numbers(cells: Sequence[str], usual: str) -> Floats:
         return plain
     found = {cell: readings(cell) for cell in dict.fromkeys(cells)}
     proven = {mark for values in found.values() if len(values) == 1 for mark in values}
+    # "1.250" is 1250 only beside a cell like "2.000,5": beside "0,5" it may be a slip of the hand.
+    grouped = any(len(v) == 1 and c.count(".") + c.count(",") > 1 for c, v in found.items())
+    marks = proven or {usual or "."}
     numbers = {}
     for cell, values in found.items():
         try:
-            numbers[cell] = _choose(cell, values, proven, usual)
+            numbers[cell] = _choose(cell, values, marks, grouped)
         except ValueError as error:
             raise BadCell(cells.index(cell), str(error)) from None
     return np.array([numbers[cell] for cell in cells])
@@ -74,17 +77,16 @@ def _plain(cells: Sequence[str], usual: str) -> Floats | None:
     return None if np.isinf(numbers).any() else numbers
 
 
-def _choose(cell: str, values: dict[str, float], proven: set[str], usual: str) -> float:
+def _choose(cell: str, values: dict[str, float], marks: set[str], grouped: bool) -> float:
     if cell.strip().casefold() in MISSING:
         return math.nan
     if not values or not all(map(math.isfinite, values.values())):
         raise ValueError(f"{cell[:40]!r} is not a number")
     if len(set(values.values())) == 1:
         return next(iter(values.values()))
-    if len(proven) == 1:
-        return values[next(iter(proven))]
-    if not proven and (usual or ".") in cell:
-        return values[usual or "."]
+    mark, *others = marks
+    if not others and (grouped or mark in cell):
+        return values[mark]
     low, high = sorted(values.values(), key=abs)
     raise ValueError(
         f"{cell!r} may mean {low:g} or {high:g}: "

@@ -1,6 +1,7 @@
 """Spectra joined to the lab's values for them, by name or by time."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +36,11 @@ def read_samples(path: Path, lab: Path | None = None) -> Table:
 
 def _join(spectra: Table, sheet: Table) -> Table:
     assert spectra.spectra is not None
-    by_name = _by_name(spectra.ids, sheet)
+    # Both may simply count their rows, which says nothing of what belongs together.
+    counted = spectra.ids == [str(number + 1) for number in range(len(spectra))]
+    timed = spectra.find_any(TIME_NAMES) and sheet.find_any(TIME_NAMES)
+    unnamed = counted and (timed or not spectra.find_any(ID_NAMES))
+    by_name = {} if unnamed else _by_name(spectra.ids, sheet)
     pairs = by_name or _by_time(spectra, sheet)
     if not pairs:
         cause = (
@@ -44,7 +49,7 @@ def _join(spectra: Table, sheet: Table) -> Table:
         )
         raise InputError(cause, sheet.path)
     mine, theirs = list(pairs), list(pairs.values())
-    notes = spectra.notes + _unmatched(spectra, sheet, pairs, bool(by_name))
+    notes = spectra.notes + sheet.notes + _unmatched(spectra, sheet, pairs, bool(by_name))
     taken = set(map(key, sheet.columns))
     kept = [i for i, name in enumerate(spectra.columns) if key(name) not in taken]
     return replace(
@@ -63,7 +68,8 @@ def _join(spectra: Table, sheet: Table) -> Table:
 
 def _words(name: str) -> str:
     """ "FV1_007" and "fv1-7" are one name; "S1_1" and "S11" are two."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold())))
+    name = unicodedata.normalize("NFKC", name).casefold()
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<!\d)0+(?=\d)", "", name)))
 
 
 def _by_name(names: Sequence[str], sheet: Table) -> Pairs:

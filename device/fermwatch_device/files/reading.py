@@ -91,4 +91,7 @@ def _workbook_lines(path: Path, start: bytes) -> Iterator[str]:
 
 
 def _cell(value: object) -> str:
-    return repr(value).removesuffix(".0") if type(value) is float else " ".join(str(value).split())
+    if type(value) is not float:
+        return " ".join(str(value).split())
+    text = repr(value).removesuffix(".0")
+    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text  # not like thousands

@@ -1,26 +1,22 @@
-"""Delimited text into tables, a block of rows at a time."""
+"""Delimited text into tables, whichever way its spectra run."""
 
 import csv
-import struct
-from array import array
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import headers, layout
-from fermwatch_device.files.layout import Row, trimmed
+from fermwatch_device.files.layout import Row
+from fermwatch_device.files.lines import Lines
 from fermwatch_device.files.numbers import BadCell, to_numbers
-from fermwatch_device.files.table import Table, Texts, checked_axis, spectra_table, texts
-from fermwatch_device.samples import MAX_POINTS, Axis
+from fermwatch_device.files.rows import Rows
+from fermwatch_device.files.table import Table, spectra_table
+from fermwatch_device.samples import MAX_POINTS
 
-MAX_CELLS = 100_000_000  # held at once: 800 MB of spectra
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 100_000
-_CHUNK = 4096  # rows that wait as strings
-_decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
 def read_sheet(path: Path, lines: Iterator[str], cells: int | None) -> Iterator[Table]:
@@ -34,210 +30,52 @@ def read_sheet(path: Path, lines: Iterator[str], cells: int | None) -> Iterator[
         raise InputError("not a file of a known format, nor UTF-8 text: save it as CSV UTF-8", path)
     try:
         delimiter = layout.find_delimiter(head)
-        rows = [trimmed(row) for line in head for row in layout.split([line], delimiter)]
+        rows = layout.row_of_each_line(head, delimiter)
         if not any(rows):
             raise InputError("the file is empty", path)
         start = layout.find_axis_column(rows)
         top = layout.find_header(rows) if start is None else start
         mark = layout.find_mark(rows[top:], delimiter)
-        source = _Source(path, chain(head[top:], lines), top, delimiter, mark)
+        source = Lines(path, chain(head[top:], lines), top, delimiter, mark)
         if start is None:
-            yield from _Rows(source, rows[:top]).tables(cells)
+            yield from Rows(source, rows[:top]).tables(cells)
         else:
             yield _axis_down_a_column(source, rows[:top])
     except csv.Error as error:
         raise InputError(f"not readable as a table ({error})", path) from None
 
 
-class _Source:
-    """The lines from the table's first on, counted."""
-
-    def __init__(self, path: Path, lines: Iterator[str], top: int, delimiter: str, mark: str):
-        self.path, self.delimiter, self.mark = path, delimiter, mark
-        self.lines = enumerate(lines, top + 1)
-
-    def cells(self, number: int, line: str) -> Row:
-        """The row that starts with this line. A quoted cell may run on over the next ones."""
-        if '"' not in line:
-            return trimmed(line.split(None if self.delimiter == " " else self.delimiter))
-        more = (text for _, text in islice(self.lines, 100))
-        row = next(iter(layout.split(chain([line], more, ["\0"]), self.delimiter)))
-        if row[-1].endswith("\0"):
-            raise self.error(number, "a quotation mark is never closed")
-        return trimmed(row)
-
-    def rows(self) -> Iterator[tuple[int, Row]]:
-        return ((n, row) for n, line in self.lines if (row := self.cells(n, line)))
-
-    def error(self, number: int, cause: str) -> InputError:
-        return InputError(cause, self.path, f"line {number}")
-
-
-def _axis_down_a_column(source: _Source, above: Sequence[Row]) -> Table:
+def _axis_down_a_column(source: Lines, above: Sequence[Row]) -> Table:
     """One spectrum in two columns, or several side by side."""
     rows = list(islice(source.rows(), MAX_POINTS + 2))
+    if len(rows) < 2:
+        raise InputError("a spectrum needs at least two points", source.path)
     if len(rows[-1][1]) == 1 and not rows[-1][1][0][0].isdigit():
         rows.pop()  # a closing remark
-    width = len(rows[0][1])
+    width = max(len(row) for _, row in rows[:16])
+    if len(above) > 1 and layout.is_units(above[-1]):
+        labels = zip_longest(*above[-2:], fillvalue="")
+        above = [*above[:-2], [f"{name} {unit.strip('-')}".strip() for name, unit in labels]]
     header = next((row for row in above[-1:] if len(row) >= width), [""] * width)[:width]
+    along = layout.axis_column(header) or 0
     for number, row in rows:
         if len(row) > width:
             raise source.error(number, f"{len(row)} cells, where the first row has {width}")
     units = [headers.y_unit(label) for label in header]
     # Beside the absorbance, an instrument may list the signals that it came from.
     best = "absorbance" if "absorbance" in units else next(filter(None, units), "")
-    wanted = [index for index in range(1, width) if units[index] == best]
+    wanted = [index for index in range(width) if index != along and units[index] == best]
+    if not wanted:
+        raise source.error(rows[0][0], "there is an axis, but no values beside it")
     try:
         x, *y = (
             to_numbers([row[i] if i < len(row) else "" for _, row in rows], source.mark)
-            for i in (0, *wanted)
+            for i in (along, *wanted)
         )
     except BadCell as error:
         raise source.error(rows[error.index][0], str(error)) from None
     title = " ".join(chain(*above))
-    unit, factor = headers.axis_unit(header[0] or title)
+    unit, factor = headers.axis_unit(header[along] or title)
     names = [header[i] or f"{source.path.name}#{i}" for i in wanted]
     y_unit = best or headers.y_unit(title)
     return spectra_table(source.path, x * factor, np.array(y), unit, y_unit, names)
-
-
-class _Rows:
-    """A table with a header, and a row for each sample."""
-
-    def __init__(self, source: _Source, above: Sequence[Row]) -> None:
-        self.source = source
-        self.header_line, self.header = next(source.rows())
-        points, label = headers.axis_points(self.header)
-        self.named = [index for index in range(len(self.header)) if index not in points]
-        self.columns = [self.header[index] for index in self.named]
-        self.axis: Axis | None = None
-        self.order: list[int] = []
-        self.y_unit = ""
-        if points:
-            self._find_axis(points, label, " ".join(chain(*above)))
-        if self.named[:1] == [0] and not self.columns[0] and "id" not in self.columns:
-            self.columns[0] = "id"
-        # Where the spectrum is one run of cells, that run is parsed in one call.
-        self.start, self.after = (
-            min(points, default=0),
-            len(self.header) - max(points, default=0) - 1,
-        )
-        run = list(range(self.start, self.start + len(points)))
-        self.reverse = self.order == run[::-1]
-        self.in_one_run = bool(points) and (self.reverse or self.order == run)
-        self.pack = struct.Struct(f"{len(points)}d").pack
-
-    def _find_axis(self, points: dict[int, str], label: str, title: str) -> None:
-        try:
-            x = to_numbers(list(points.values()), self.source.mark)
-        except BadCell as error:
-            raise self.source.error(self.header_line, str(error)) from None
-        steps = np.diff(x)
-        if min((steps >= 0).sum(), (steps <= 0).sum()) > len(x) / 20 and np.median(x) < 100:
-            raise self.source.error(self.header_line, "numbers, where the header should be")
-        if self.named[:1] == [0] and headers.labels_axes(self.columns[0]):
-            title, self.columns[0] = f"{self.columns[0]} {title}", ""  # the corner labels the axes
-        unit, factor = headers.axis_unit(label if headers.axis_unit(label)[0] else title)
-        self.y_unit = headers.y_unit(f"{label} {title}")
-        self.axis = checked_axis(x * factor, unit, self.source.path, f"line {self.header_line}")
-        self.order = np.array(list(points))[np.argsort(x)].tolist()
-
-    def tables(self, cells: int | None) -> Iterator[Table]:
-        rows, first = self._rows(), 0
-        count = max(1, (cells or MAX_CELLS) // len(self.header))
-        while table := self._table(islice(rows, count), first):
-            if cells is None and next(rows, None):
-                cause = f"more than {MAX_CELLS:,} cells: split the file"
-                raise InputError(cause, self.source.path)
-            yield table
-            first += len(table)
-        if not first:
-            raise self.source.error(self.header_line, "there are no rows below the header")
-
-    def _table(self, rows: Iterator[tuple[int, Row, bytes]], first: int) -> Table | None:
-        numbers, values = array("q"), bytearray()
-        chunks: list[list[Texts]] = []
-        waiting: list[Row] = []
-        for number, cells, spectrum in rows:
-            numbers.append(number)
-            values += spectrum
-            waiting.append(cells)
-            if len(waiting) == _CHUNK:
-                chunks.append([texts(column) for column in zip(*waiting, strict=True)])
-                waiting = []
-        if not numbers:
-            return None
-        if waiting:
-            chunks.append([texts(column) for column in zip(*waiting, strict=True)])
-        columns = tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))
-        spectra = np.frombuffer(values).reshape(len(numbers), -1) if self.axis else None
-        return Table(
-            self.source.path,
-            numbers,
-            tuple(self.columns),
-            columns,
-            self.axis,
-            spectra,
-            self.y_unit,
-            self.source.mark,
-            first,
-        )
-
-    def _rows(self) -> Iterator[tuple[int, Row, bytes]]:
-        """The line, the named cells and the packed spectrum of each row."""
-        source, width = self.source, len(self.header)
-        for number, line in source.lines:
-            if self.in_one_run and (quick := self._quickly(line)):
-                yield number, *quick
-                continue
-            row = source.cells(number, line)
-            if not row or row == self.header or (len(row) == 1 < width and row[0][0] == "#"):
-                continue
-            if number == self.header_line + 1 and layout.is_units(row):
-                self._take_units(row)
-                continue
-            if len(row) > width:
-                raise source.error(number, f"{len(row)} cells, where the header has {width}")
-            row += [""] * (width - len(row))
-            if not self.axis:
-                yield number, row, b""
-                continue
-            try:
-                values = to_numbers([row[index] for index in self.order], source.mark)
-            except BadCell as error:
-                place = f"line {number}, column {self.header[self.order[error.index]]!r}"
-                raise InputError(str(error), source.path, place) from None
-            yield number, [row[index] for index in self.named], values.tobytes()
-
-    def _quickly(self, line: str) -> tuple[Row, bytes] | None:
-        """A row of plain numbers is JSON but for its brackets, and msgspec reads that fastest."""
-        delimiter = self.source.delimiter
-        *before, rest = line.split(delimiter, self.start)
-        rest, *after = rest.rstrip(delimiter * (not self.after) + "\n").rsplit(
-            delimiter, self.after
-        )
-        cells = [_unquoted(cell.strip()) for cell in before + after]
-        if delimiter != ",":
-            if ("." if self.source.mark == "," else ",") in rest:
-                return None
-            rest = rest.replace(",", ".").replace(delimiter, ",")
-        try:
-            values = _decode_floats(f"[{rest}]")
-        except msgspec.DecodeError:
-            return None
-        if len(values) != len(self.order) or len(cells) != len(self.named) or '"' in "".join(cells):
-            return None
-        if self.reverse:
-            values.reverse()
-        if self.axis and values[0] == self.axis.points[0] and values[-1] == self.axis.points[-1]:
-            return None  # perhaps the header again, where files were joined
-        return cells, self.pack(*values)
-
-    def _take_units(self, row: Row) -> None:
-        for position, index in enumerate(self.named):
-            if index < len(row) and (unit := row[index].strip("()[]-")):
-                self.columns[position] += f" ({unit})"
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell

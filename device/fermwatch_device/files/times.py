@@ -48,9 +48,11 @@ def to_times(cells: Sequence[str]) -> Floats:
                 moment = _read(cell, day_first)
             seconds = moment.timestamp()
             # The hour that comes twice when the clocks go back.
-            if seconds <= previous and moment.tzinfo is None and cell != cells[index - 1]:
+            if seconds <= previous and moment.tzinfo is None:
                 later = moment.replace(fold=1).timestamp()
-                seconds = later if 0 < later - previous < previous - seconds else seconds
+                # One step after the last row, as the step before it was.
+                step = previous - times[index - 2] if index > 1 else np.inf
+                seconds = later if 0 <= later - previous <= 2 * step else seconds
         except _Ambiguous as error:
             raise BadCell(index, str(error)) from None
         except (ValueError, OverflowError, OSError):

@@ -101,7 +101,9 @@ def _galactic(path: Path) -> Table:
         with path.open("rb") as file:
             flags, version, points = struct.unpack("<BB2xI", file.read(8))
         if version == 0x4D:
-            cause = "an SPC file in the layout of before 1996: save it again as a current SPC file"
+            cause = (
+                "an SPC file in the old layout (version 4D): save it again as a current SPC file"
+            )
             raise InputError(cause, path)
         if flags & 0x40:
             raise InputError("each of its spectra has an axis of its own", path)

@@ -35,13 +35,19 @@ def predict(
         path for given in files for path in (spectrum_files(given) if given.is_dir() else [given])
     ]
     if output is None:
-        _write(loaded, paths, sys.stdout)
+        with open(
+            sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False
+        ) as file:
+            _write(loaded, paths, file)
     elif output.exists() and any(
         path.exists() and output.samefile(path) for path in (*paths, Path(model))
     ):
         raise InputError("this is one of the inputs: choose another name for the output", output)
     else:
-        with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with (
+            replacing(output) as draft,
+            draft.open("w", encoding="utf-8", errors="replace") as file,
+        ):
             _write(loaded, paths, file)
     if loaded.card.data == "simulated":
         print(f"{model} was trained on simulated data: so are these values", file=sys.stderr)
@@ -55,6 +61,8 @@ def _write(model: Model, paths: Iterable[Path], file: TextIO) -> None:
         writer.writerows(header)
         writer.writerows(_rows(model, table.ids, estimates))
         header = []
+        while table.notes:
+            print(f"{table.path}: {table.notes.pop(0)}", file=sys.stderr)
 
 
 def _rows(

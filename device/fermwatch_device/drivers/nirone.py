@@ -1,0 +1,105 @@
+"""Spectral Engines NIRONE: text commands, and a spectrum of bare floats with no checksum."""
+
+import re
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from fermwatch_device.driver import Station
+from fermwatch_device.drivers.referenced import EVERY, MEASURES, Average, ReferencedDriver
+from fermwatch_device.durations import Duration
+from fermwatch_device.errors import InstrumentError
+from fermwatch_device.instrument import SerialInstrument
+from fermwatch_device.samples import Axis, Floats, Spectrum
+
+REPLY_TIME = 1.0
+
+
+class Nirone(SerialInstrument, frozen=True, kw_only=True):
+    baud: int = 115_200
+    every: Duration = EVERY
+    average: Average = 1
+    points: Annotated[int, Meta(ge=2, le=512)] = 101
+    low: float | None = None  # nm; the sensor's own range unless given
+    high: float | None = None
+    lamp: Annotated[int, Meta(ge=0, le=100)] = 100  # %
+    warm_up: Duration = Duration(0.5)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise ValueError("low must be below high")
+
+    def measures(self) -> dict[str, str]:
+        return MEASURES
+
+    def make_driver(self, station: Station) -> "NironeDriver":
+        return NironeDriver(self, station)
+
+
+def number(reply: str) -> float:
+    """From `<label>: <number>`. The labels are not documented."""
+    if found := re.fullmatch(r".*:\s*(\d{1,9}(?:\.\d*)?(?:[eE][+-]?\d\d?)?)\s*[a-z]*", reply):
+        return float(found[1])
+    raise InstrumentError(f"It answers {reply!r} where a number is due: check the baud rate")
+
+
+def intensities(data: bytes, after: bytes) -> Floats:
+    """`after` is whatever followed the data. Only the count can show that bytes were added."""
+    if after not in (b"", b"\r\n"):
+        raise InstrumentError("It sent more bytes than a spectrum has: check the wiring")
+    with np.errstate(invalid="ignore"):
+        return np.frombuffer(data, "<f4").astype(np.float64)
+
+
+class NironeDriver(ReferencedDriver[Nirone]):
+    dark_scan = "lamp off"
+
+    def connect(self) -> None:
+        settings, line = self.settings, self.station.line
+        line.write(b"\r!\r")
+        line.discard(0.2)
+        serial = self._twice("h2").rpartition(":")[2].strip()
+        lowest, highest = number(self._twice("h3")), number(self._twice("h4"))
+        low, high = settings.low or lowest, settings.high or highest
+        if not 0 < lowest <= low <= high - 0.1 * (settings.points - 1) or high > highest:
+            raise InstrumentError(
+                f"It covers {lowest:g} to {highest:g} nm: set `low` and `high` within that, "
+                "with at least 0.1 nm between points"
+            )
+        self._wavelengths = Axis(np.linspace(low, high, settings.points).round(1), "nm")
+        self.setup = f"{serial}, lamp {settings.lamp} % for {settings.warm_up:g} s"
+        self.facts["serial_number"] = serial
+
+    def scans(self, lamp: bool) -> list[Spectrum]:
+        # Sent each time: a sensor that lost power would scan other wavelengths, and not say so.
+        self.station.line.discard()
+        for index, nm in enumerate(self._wavelengths.points):
+            self._ask(f"W{index},{nm:.1f}")
+        expected = min(max(number(self._ask("E0")) / 1000, 0), 30)
+        self._ask(f"LI{self.settings.lamp * lamp}")
+        self.station.pause(self.settings.warm_up)
+        scans = [self._one_scan(expected) for _ in range(self.settings.average)]
+        self._ask("LI0")
+        return scans
+
+    def close(self) -> None:
+        self.station.line.write(b"LI0\r")  # the lamp must not be left to heat the sample
+
+    def _one_scan(self, expected: float) -> Spectrum:
+        line, count = self.station.line, self.settings.points
+        if "ready" not in (reply := self._ask("XM", 2 * expected + 2 * REPLY_TIME)).lower():
+            raise InstrumentError(f"It answers {reply!r} to the command to scan")
+        line.write(f"Xm0,{count}\r".encode())
+        data = line.read_exactly(4 * count, REPLY_TIME + 40 * count / self.settings.baud)
+        return Spectrum(intensities(data, line.read(0.03)), self._wavelengths)
+
+    def _ask(self, command: str, timeout: float = REPLY_TIME) -> str:
+        self.station.line.write(f"{command}\r".encode())
+        return self.station.line.read_until(b"\r\n", timeout).decode(errors="replace").strip()
+
+    def _twice(self, command: str) -> str:
+        if (reply := self._ask(command)) != self._ask(command):
+            raise InstrumentError("Its replies are garbled: check the baud rate and the wiring")
+        return reply

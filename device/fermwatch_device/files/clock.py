@@ -1,0 +1,31 @@
+"""How old a file is, when the computer that saved it keeps another time."""
+
+from msgspec import Struct
+
+SLACK = 3.0  # seconds: FAT keeps times to 2 s, and saving takes a moment
+
+
+class Clock(Struct):
+    behind: float = 0.0  # seconds by which the files' clock is behind ours
+    suspect: tuple[float, float] | None = None  # a file's time, and the lag that it showed
+
+    def age(self, saved: float, now: float) -> float:
+        return now - self.behind - saved
+
+    def witness(self, saved: float, now: float, since: float) -> None:
+        """Learns from a file that appeared within the last `since` seconds.
+
+        One late file may be an old one that was copied in. A slow clock shows as the same lag on
+        files whose times are well apart.
+        """
+        lag, slack = now - saved, SLACK + since
+        if abs(lag - self.behind) <= slack:
+            self.suspect = None
+        elif abs(lag) <= slack:
+            self.behind, self.suspect = 0.0, None
+        elif lag < min(self.behind, 0):  # no copy comes from the future
+            self.behind, self.suspect = lag, None
+        elif self.suspect is None or abs(lag - self.suspect[1]) > slack:
+            self.suspect = saved, lag
+        elif saved - self.suspect[0] > 2 * slack:
+            self.behind, self.suspect = lag, None

@@ -1,0 +1,162 @@
+"""A table with a header and a row for each sample, read a block of rows at a time."""
+
+import struct
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import msgspec
+import numpy as np
+
+from fermwatch_device.errors import InputError
+from fermwatch_device.files import headers, layout
+from fermwatch_device.files.layout import Row
+from fermwatch_device.files.lines import Lines
+from fermwatch_device.files.numbers import BadCell, to_numbers
+from fermwatch_device.files.table import Table, Texts, checked_axis, texts
+from fermwatch_device.samples import Axis
+
+MAX_CELLS = 100_000_000  # held at once: 800 MB of spectra
+_CHUNK = 4096  # rows that wait as strings
+_decode_floats = msgspec.json.Decoder(list[float]).decode
+
+
+class Rows:
+    def __init__(self, source: Lines, above: Sequence[Row]) -> None:
+        self.source = source
+        self.header_line, self.header = next(source.rows())
+        points, label = headers.axis_points(self.header)
+        self.named = [index for index in range(len(self.header)) if index not in points]
+        self.columns = [self.header[index] for index in self.named]
+        self.axis: Axis | None = None
+        self.order: list[int] = []
+        self.y_unit = ""
+        if points:
+            self._find_axis(points, label, " ".join(chain(*above)))
+        if self.named[:1] == [0] and not self.columns[0] and "id" not in self.columns:
+            self.columns[0] = "id"
+        # Where the spectrum is one run of cells, that run is parsed in one call.
+        self.start, self.after = (
+            min(points, default=0),
+            len(self.header) - max(points, default=0) - 1,
+        )
+        run = list(range(self.start, self.start + len(points)))
+        self.reverse = self.order == run[::-1]
+        self.in_one_run = bool(points) and (self.reverse or self.order == run)
+        self.pack = struct.Struct(f"{len(points)}d").pack
+
+    def _find_axis(self, points: dict[int, str], label: str, title: str) -> None:
+        try:
+            x = to_numbers(list(points.values()), self.source.mark)
+        except BadCell as error:
+            raise self.source.error(self.header_line, str(error)) from None
+        steps = np.diff(x)
+        if min((steps >= 0).sum(), (steps <= 0).sum()) > len(x) / 20 and np.median(x) < 100:
+            raise self.source.error(self.header_line, "numbers, where the header should be")
+        if self.named[:1] == [0] and headers.labels_axes(self.columns[0]):
+            title, self.columns[0] = f"{self.columns[0]} {title}", ""  # the corner labels the axes
+        unit, factor = headers.axis_unit(label if headers.axis_unit(label)[0] else title)
+        self.y_unit = headers.y_unit(f"{label} {title}")
+        self.axis = checked_axis(x * factor, unit, self.source.path, f"line {self.header_line}")
+        self.order = np.array(list(points))[np.argsort(x)].tolist()
+
+    def tables(self, cells: int | None) -> Iterator[Table]:
+        rows, first = self._rows(), 0
+        count = max(1, (cells or MAX_CELLS) // len(self.header))
+        while table := self._table(islice(rows, count), first):
+            if cells is None and next(rows, None):
+                cause = f"more than {MAX_CELLS:,} cells: split the file"
+                raise InputError(cause, self.source.path)
+            yield table
+            first += len(table)
+        if not first:
+            raise self.source.error(self.header_line, "there are no rows below the header")
+
+    def _table(self, rows: Iterator[tuple[int, Row, bytes]], first: int) -> Table | None:
+        numbers, values = array("q"), bytearray()
+        chunks: list[list[Texts]] = []
+        waiting: list[Row] = []
+        for number, cells, spectrum in rows:
+            numbers.append(number)
+            values += spectrum
+            waiting.append(cells)
+            if len(waiting) == _CHUNK:
+                chunks.append([texts(column) for column in zip(*waiting, strict=True)])
+                waiting = []
+        if not numbers:
+            return None
+        if waiting:
+            chunks.append([texts(column) for column in zip(*waiting, strict=True)])
+        columns = tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))
+        spectra = np.frombuffer(values).reshape(len(numbers), -1) if self.axis else None
+        return Table(
+            self.source.path,
+            numbers,
+            tuple(self.columns),
+            columns,
+            self.axis,
+            spectra,
+            self.y_unit,
+            self.source.mark,
+            first,
+            self.source.notes,
+        )
+
+    def _rows(self) -> Iterator[tuple[int, Row, bytes]]:
+        """The line, the named cells and the packed spectrum of each row."""
+        source, width = self.source, len(self.header)
+        for number, line in source.lines:
+            if self.in_one_run and (quick := self._quickly(line)):
+                yield number, *quick
+                continue
+            row = source.cells(number, line)
+            if not row or row == self.header or (len(row) == 1 < width and row[0][0] == "#"):
+                continue
+            if number == self.header_line + 1 and layout.is_units(row):
+                self._take_units(row)
+                continue
+            if len(row) > width:
+                raise source.error(number, f"{len(row)} cells, where the header has {width}")
+            row += [""] * (width - len(row))
+            if not self.axis:
+                yield number, row, b""
+                continue
+            try:
+                values = to_numbers([row[index] for index in self.order], source.mark)
+            except BadCell as error:
+                place = f"line {number}, column {self.header[self.order[error.index]]!r}"
+                raise InputError(str(error), source.path, place) from None
+            yield number, [row[index] for index in self.named], values.tobytes()
+
+    def _quickly(self, line: str) -> tuple[Row, bytes] | None:
+        """A row of plain numbers is JSON but for its brackets, and msgspec reads that fastest."""
+        delimiter = self.source.delimiter
+        *before, rest = line.split(delimiter, self.start)
+        rest, *after = rest.rstrip(delimiter * (not self.after) + "\n").rsplit(
+            delimiter, self.after
+        )
+        cells = [_unquoted(cell.strip()) for cell in before + after]
+        if delimiter != ",":
+            if ("." if self.source.mark == "," else ",") in rest:
+                return None
+            rest = rest.replace(",", ".").replace(delimiter, ",")
+        try:
+            values = _decode_floats(f"[{rest}]")
+        except msgspec.DecodeError:
+            return None
+        if len(values) != len(self.order) or len(cells) != len(self.named) or '"' in "".join(cells):
+            return None
+        if self.reverse:
+            values.reverse()
+        if self.axis and values[0] == self.axis.points[0] and values[-1] == self.axis.points[-1]:
+            return None  # perhaps the header again, where files were joined
+        return cells, self.pack(*values)
+
+    def _take_units(self, row: Row) -> None:
+        for position, index in enumerate(self.named):
+            if index < len(row) and (unit := row[index].strip("()[]-")):
+                self.columns[position] += f" ({unit})"
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell

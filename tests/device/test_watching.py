@@ -1,0 +1,167 @@
+"""A watched folder, on a clock that the test moves."""
+
+import os
+import struct
+import time
+
+import pytest
+
+from fermwatch_device import bridge
+from fermwatch_device.errors import InstrumentError
+from fermwatch_device.files import watching
+from fermwatch_device.files.watching import Watch, Watcher
+from fermwatch_device.samples import Fault, Spectrum
+from rig.linear import NM, band, spa, two_columns
+
+
+class Site:
+    """An analyser that saves files, a watcher, and the time that both go by."""
+
+    def __init__(self, folder):
+        self.folder, self.state = folder / "spectra", folder / "state.json"
+        self.folder.mkdir()
+        self.now, self.behind = time.time(), 0
+        self.restart()
+
+    def time(self):
+        return self.now
+
+    monotonic, thread_time = time, staticmethod(lambda: 0)
+
+    def restart(self, **settings):
+        self.watcher = Watcher(Watch(self.folder, every=20, **settings), self.state)
+
+    def save(self, name, content, age=0):
+        if not isinstance(content, str | bytes):
+            content = two_columns(NM, band(NM, content))
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        os.utime(self.folder / name, (0, self.now - self.behind - age))
+
+    def watch(self, seconds=4):
+        """The height of each live spectrum. The others are kept in `late` and `faults`."""
+        found = []
+        for _ in range(seconds):
+            self.now += 1
+            found += self.watcher.look()
+        spectra = [
+            (round(s.values[0] / band(NM[0]), 3), s.age) for s in found if isinstance(s, Spectrum)
+        ]
+        self.faults = [one.reason for one in found if isinstance(one, Fault)]
+        self.late = [(height, round(age, -1)) for height, age in spectra if age > 60]
+        return [height for height, age in spectra if age <= 60]
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.setattr(watching, "time", site := Site(tmp_path))
+    site.save("history.csv", 9, age=100)
+    assert site.watch() == site.late == []
+    return site
+
+
+def test_each_spectrum_counts_once_and_nothing_is_touched(site):
+    site.save("b.csv", 1, age=1)
+    site.save("a.csv", 2)
+    assert site.watch() == [1, 2]
+    site.save("a.csv", 3)  # the name is reused
+    assert site.watch() == [3]
+    site.save("a.csv", 3)  # touched
+    assert site.watch() == []
+    (site.folder / "a.csv").rename(site.folder / "c.csv")
+    assert site.watch() == []
+    site.restart()
+    assert site.watch() == site.late == []
+    assert sorted(path.name for path in site.folder.iterdir()) == ["b.csv", "c.csv", "history.csv"]
+
+
+def test_what_came_during_a_stop_comes_with_its_age(site):
+    site.save("a.csv", 1)
+    site.now += 600
+    site.save("b.csv", 2)
+    site.restart()
+    assert (site.watch(), site.late) == ([2], [(1, 600)])
+
+
+def test_a_half_written_file_is_never_read(site):
+    site.save("a.csv", 1)
+    assert site.watch() == [1]
+    text, binary = two_columns(NM, band(NM, 2)), spa(band(NM[::-1], 3), len(NM))
+    for name, whole, cuts in ("b.csv", text, (0, 230, -5)), ("c.spa", binary, (10, 400, -4)):
+        for cut in cuts:
+            site.save(name, whole[:cut])
+            assert site.watch(6) == site.faults == []
+        site.save(name, whole)
+        assert site.watch() == [2 if whole is text else 3]
+
+
+def test_a_file_that_stays_broken_is_a_fault_unless_spectra_are_coming(site):
+    site.save("a.spa", spa([1, 2], 31))
+    assert site.watch(12) == [] and "a.spa: it declares 31 points" in site.faults[0]
+    site.save("b.csv", 1)
+    site.save("report.txt", "All is well")
+    assert (site.watch(12), site.faults) == ([1], [])
+
+
+def test_backgrounds_and_other_files_are_skipped(site):
+    site.save("Bkg_1.csv", 1)
+    site.save("a.spa", spa([1, 2, 3], 3, y_code=15))
+    site.save("~a.csv", 1)
+    site.save("a.pdf", 1)
+    assert site.watch(12) == site.faults == []
+
+
+def test_pattern_and_subfolders(site):
+    site.restart(pattern="FV1*.csv", subfolders=True)
+    (site.folder / "today").mkdir()
+    site.save("today/fv1_a.CSV", 1)
+    site.save("fv2_a.csv", 2)
+    assert site.watch() == [1]
+
+
+def test_old_files_that_are_copied_in_are_not_live(site):
+    for number in range(20):
+        site.save(f"{number}.csv", number + 1, age=7200 - 60 * number)
+        assert site.watch(1) == []
+    resaved = bytearray(spa(band(NM[::-1]), len(NM)))
+    struct.pack_into("<I", resaved, 296, 3_800_000_000)  # measured in 2020
+    site.save("a.spa", bytes(resaved))
+    assert site.watch() == []
+
+
+@pytest.mark.parametrize(("behind", "lost"), [(3600, 1), (-3600, 0)])
+def test_the_analyser_keeps_another_time(site, behind, lost):
+    site.behind, live = behind, []
+    for number in 1, 2, 3:
+        site.save(f"{number}.csv", number)
+        live += site.watch(20)
+    assert live == [1, 2, 3][lost:]
+    site.save("4.csv", 4)
+    site.now += 3600
+    site.restart()
+    assert (site.watch(), site.late) == ([], [(4, 3600)])
+
+
+def test_a_share_that_goes_and_returns(site):
+    site.save("a.csv", 1)
+    assert site.watch() == [1]
+    away = site.folder.rename(site.folder.with_name("away"))
+    with pytest.raises(InstrumentError, match="mounted"):
+        site.watch()
+    site.folder.mkdir()
+    assert site.watch() == []
+    away.rename(site.folder)
+    site.save("b.csv", 2)
+    assert site.watch() == [2]
+
+
+def test_the_spool_keeps_order_and_ids_and_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(bridge, "MAX_SPOOLED", 3)
+    spool = bridge.Spool(tmp_path)
+    for number in range(4):
+        spool.add(Spectrum(NM * number, age=5))
+    first, second, _ = sorted(tmp_path.iterdir())
+    first.write_bytes(first.read_bytes()[:-1])
+    os.utime(second, (0, time.time() - 1000))
+    spectrum, id = bridge.Spool(tmp_path).oldest()
+    assert (spectrum.values[0], spectrum.age) == (2 * NM[0], pytest.approx(1005, abs=60))
+    assert spool.oldest()[1] == id
