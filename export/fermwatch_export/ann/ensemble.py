@@ -27,7 +27,8 @@ LEAST_CONDITIONS = 16
 def train(data: Experiment, seed: int = 0, steps: int | None = None) -> Trained:
     data.require(LEAST_CONDITIONS)
     torch.set_num_threads(1)  # networks this small lose time to more
-    features = Features(data.inputs)(data.x)
+    encode = Features(data.inputs)
+    features = encode(data.x)
     folds = data.folds(FOLDS, seed)
     usable = np.vstack([~folds, np.ones(len(data.y), bool)])
     *tested, final = _fit(data, features, usable, seed, steps or STEPS)
@@ -39,7 +40,7 @@ def train(data: Experiment, seed: int = 0, steps: int | None = None) -> Trained:
         experiment=data,
         family="ann",
         method="ensemble",
-        predict=lambda x: final.predict(Features(data.inputs)(x)),
+        predict=lambda x: final.predict(encode(x)),
         trace=lambda _, encoded: final.trace(encoded.cast(np.float32)).cast(np.float64),
         folds=folds,
         held_out=held_out,

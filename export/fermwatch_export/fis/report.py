@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
 
 from fermwatch.models.card import Number
 from fermwatch.models.runner import Model
@@ -29,6 +30,8 @@ def sections(system: Sugeno, data: Experiment, model: Model) -> list[Html]:
         f"The highest {output.name} is {value:.3g} {output.unit} ({lower:.3g} to {upper:.3g}), "
         f"at {place}. {f'{best.reason}.' if best.reason else ''}"
     )
+    if edges := [f.name for f in inputs if best.inputs[f.name] in (f.low, f.high)]:
+        optimum += f" That is at the end of the range of {' and '.join(edges)}: measure beyond it."
     return [
         tag("h2", "Response and optimum"),
         tag("p", optimum),
@@ -49,7 +52,7 @@ def _response(data: Experiment, model: Model, inputs: Sequence[Number], best: Fl
         axes[0].axvline(best[0], color="crimson", linewidth=1)
         return embed(figure, "The model with its 95 % interval, the table's points, the optimum.")
     top = max(data.y.max(), model.run(best[None])[0, 0])
-    levels = np.linspace(min(data.y.min(), 0), top, 21)
+    levels = np.asarray(MaxNLocator(20).tick_values(data.y.min(), top))
     for panel, pair in zip(axes, pairs, strict=True):
         _draw_surface(panel, data, model, [inputs[i] for i in pair], list(pair), best, levels)
     figure.colorbar(axes[0].collections[0], ax=axes, label=label(data.outputs[0]), format="%.3g")

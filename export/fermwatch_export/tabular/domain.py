@@ -29,7 +29,7 @@ class Domain:
         score: Floats = (self.tree.query(features)[0][:, None] / self.reach) ** 2
         return score
 
-    def trace(self, features: Tensor) -> Tensor:
+    def trace(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Two terms whose sum is the squared distance. The caller's last matrix does the rest."""
         partial = features.affine(-2 * self.points.T, (self.points**2).sum(axis=1))
-        squared = partial.op("ReduceMin", (1,)) + features.op("ReduceSumSquare", (1,))
-        return squared / self.reach**2
+        return partial.op("ReduceMin", (1,)), features.op("ReduceSumSquare", (1,))

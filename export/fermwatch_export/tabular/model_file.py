@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import onnx
 
 from fermwatch.models.card import Card, Output
 from fermwatch.models.runner import Model
@@ -56,14 +55,15 @@ def save(trained: Trained, path: Path) -> Model:
 
     graph = Graph(len(data.inputs))
     encoded = features.trace(graph.x)
-    parts = trained.trace(graph.x, encoded).op("Concat", domain.trace(encoded), axis=1)
-    y = parts.affine(weights, offset)
+    parts = trained.trace(graph.x, encoded).op("Concat", *domain.trace(encoded), axis=1)
+    by_term = weights[-1] / domain.reach**2
+    y = parts.affine(np.vstack([weights[:-1], by_term, by_term]), offset)
     y = y.op("Max", least) if np.isfinite(least).any() else y
     y = y.op("Min", most) if np.isfinite(most).any() else y
-    model: onnx.ModelProto = graph.finish(y)
 
     own = np.hstack([trained.predict(data.x), domain.score(features(data.x))])
-    return export(model, _card(trained), data.x, (own @ weights + offset).clip(least, most), path)
+    expected = (own @ weights + offset).clip(least, most)
+    return export(graph.finish(y), _card(trained), data.x, expected, path)
 
 
 def relative_errors(measured: Floats, predicted: Floats) -> Floats:
