@@ -1,0 +1,1 @@
+"""Pages people about alarms, and about nodes that have gone quiet."""

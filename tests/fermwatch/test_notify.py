@@ -1,0 +1,154 @@
+import os
+import socket
+import subprocess
+
+import pytest
+
+from rig.brink import Brink
+from rig.commands import BIN, fermwatch
+from rig.daemon import ask
+from rig.receiver import Receiver
+from rig.waiting import until
+
+ALARMS = "fermwatch/n1/brink/alarm"
+HIGH_HIGH = "temperature_high_high"
+
+
+@pytest.fixture
+def phone():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def start(tmp_path, broker):
+    """Starts the notifier, in place of the last one, with these settings."""
+    running, log = [], tmp_path / "notify.log"
+
+    def start(settings, **environment):
+        for process in running:
+            process.kill()
+            process.wait()
+        path = tmp_path / "notify.toml"
+        path.write_text(f'{settings}\n[mqtt]\nurl = "{broker.url}"\n')
+        with log.open("a") as file:
+            before = log.read_text().count("Connected")
+            command = [BIN / "fermwatch", "notify", path]
+            running.append(subprocess.Popen(command, stderr=file, env=os.environ | environment))
+        until(lambda: log.read_text().count("Connected") > before)
+
+    start.sent = lambda: log.read_text().count("Sent to")
+    yield start
+    running[-1].terminate()
+    assert running[-1].wait(30) == 0
+    assert "s3cret" not in log.read_text() + (tmp_path / "notify.json").read_text()
+
+
+def settled(tmp_path, start, count):
+    until(lambda: start.sent() >= count and "subject" not in (tmp_path / "notify.json").read_text())
+
+
+def test_pages_go_by_priority_and_repeat_until_acknowledged(
+    tmp_path, broker, listener, phone, start
+):
+    with Receiver() as mail, Brink(tmp_path, broker) as brink:
+        start(f'high = ["{phone.url}"]\nlow = ["{mail.url}"]\nrepeat = "1s"\noffline_after = "0s"')
+        brink.temperature = 7
+        phone.wait("high, again] n1 brink: temperature_high_high", 2)
+        assert "Check the chiller" in phone.pages[0]
+        assert ask(listener, "ack", vessel="brink").get("ok")
+        brink.daemon.kill()
+        phone.wait("n1 is offline")
+        mail.wait("n1 is offline")
+        repeats = phone.count(HIGH_HIGH)
+        brink.daemon.start()
+        phone.wait("n1 is back")
+        assert phone.count(HIGH_HIGH) == repeats
+        assert (phone.count("medium]"), mail.count("medium]")) == (0, 1)
+
+
+def test_restarts_and_failed_sends_neither_lose_nor_double_a_page(
+    tmp_path, broker, listener, phone, start
+):
+    settings = f'medium = ["{phone.url}"]'
+    with Brink(tmp_path, broker) as brink:
+        phone.code = 500
+        start(settings)
+        brink.temperature = 5
+        until(lambda: phone.refused >= 2)
+        brink.temperature = 3
+        listener.wait(f"{ALARMS}/temperature_high", state="RTNUN")
+        phone.code = 200
+        start(settings)
+        phone.wait("temperature_high")
+        settled(tmp_path, start, 1)
+
+        brink.temperature = None
+        phone.wait("ezo-rtd_failure")
+        settled(tmp_path, start, 2)
+        brink.daemon.kill()
+        brink.daemon.start()
+        start(settings)
+        brink.temperature = 7
+        phone.wait(HIGH_HIGH)
+        assert phone.count("ezo-rtd_failure") == 1
+
+
+def test_back_filled_alarms_that_are_over_and_rubbish_page_nobody(
+    tmp_path, broker, listener, phone, start
+):
+    start(f'low = ["{phone.url}"]')
+    alarm = (
+        '{"ts": "2027-01-02T07:00:00.000Z", "alarm": "x", "state": "%s", "state_code": 1, '
+        '"active": true, "priority": "high", "message": "<b>%s</b>", "action": ""}'
+    )
+    for topic, payload in [
+        ("backfill/alarm/disk", alarm % ("UNACK", "old")),
+        ("brink/backfill/alarm/x", alarm % ("UNACK", "old")),
+        ("brink/alarm/x", alarm % ("RTNUN", "old")),
+        ("brink/alarm/y", b"\xff{"),
+        ("alarm/disk", alarm % ("UNACK", "new")),
+    ]:
+        listener.client.publish(f"fermwatch/n1/{topic}", payload, 1)
+    phone.wait("[high] n1: disk\n<b>new</b>")
+    assert phone.count("old") == 0
+
+
+def test_a_lost_broker_is_paged_while_the_watchdog_is_fed(tmp_path, broker, phone, start):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "s"))
+        systemd.settimeout(30)
+        start(f'high = ["{phone.url}"]\noffline_after = "1s"', NOTIFY_SOCKET=str(tmp_path / "s"))
+        assert systemd.recv(99) == b"READY=1"
+        broker.stop()
+        while not phone.count("The broker cannot be reached"):
+            assert systemd.recv(99) == b"WATCHDOG=1"
+    broker.start()
+    phone.wait("The broker is back")
+
+
+def test_a_test_page_says_which_url_failed(tmp_path, phone):
+    with Receiver() as broken:
+        broken.code = 401
+        path = tmp_path / "notify.toml"
+        path.write_text(f'high = ["{phone.url}", "{broken.url}"]')
+        result = fermwatch("notify", path, "--test", code=1)
+    assert phone.count("test page") == 1
+    assert "number 2 (JSON): NOT SENT" in result.stdout
+    assert "s3cret" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('high = ["nosuch://s3cret"]', "high, number 1: Apprise does not accept"),
+        ('high = "json://127.0.0.1/s3cret"', "Expected `array`, got `str` - at `high`"),
+        ("high = [json://127.0.0.1/s3cret]", "line 1"),
+        ("", "nobody would be paged"),
+    ],
+)
+def test_a_bad_file_is_refused_without_quoting_it(tmp_path, text, cause):
+    (tmp_path / "notify.toml").write_text(text)
+    message = fermwatch("notify", tmp_path / "notify.toml", "--test", code=2).stderr
+    assert cause in message
+    assert "s3cret" not in message
