@@ -131,6 +131,10 @@ def test_old_files_that_are_copied_in_are_not_live(site):
 @pytest.mark.parametrize(("behind", "lost"), [(3600, 1), (-3600, 0)])
 def test_the_analyser_keeps_another_time(site, behind, lost):
     site.behind, live = behind, []
+    site.save("history.csv", 9, age=100)
+    site.state.unlink()
+    site.restart()
+    assert site.watch() == []
     for number in 1, 2, 3:
         site.save(f"{number}.csv", number)
         live += site.watch(20)

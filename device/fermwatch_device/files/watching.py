@@ -128,8 +128,9 @@ class Watcher:
             pass
         # What is there at the very first start is history, but for the last few seconds.
         latest = max((saved for _, saved in listing.values()), default=0)
-        ahead = latest > time.time() + SLACK
-        self.memory = Memory(folder, time.time() - 3 * SLACK, latest + 1e-3 if ahead else 0)
+        since = time.time() - 3 * SLACK
+        just_saved = since < latest < time.time() + SLACK
+        self.memory = Memory(folder, since, since if just_saved else latest + 1e-3)
         self._save()
         return self.memory
 
