@@ -1,35 +1,72 @@
-"""Finds a quantity that has left its steady level."""
+"""Follows one quantity, and reports it from when it leaves its usual range until it is steady."""
 
-from typing import Any
+import math
+from itertools import accumulate
+from statistics import fmean, median, median_low
+from typing import Any, Literal
 
 import msgspec
-import numpy as np
 
-from fermwatch_device.durations import HOUR, Duration
+from fermwatch.process.drift_search import DAY_POINTS, POINTS_PER_HOLD, Allowance, find_onset
+from fermwatch_device.durations import DAY, HOUR, MINUTE, Duration
 
 STORAGE_DRIFT: dict[str, dict[str, Any]] = {
-    "temperature": {"min_change": 0.25},
-    "ph": {"min_change": 0.03, "direction": "rising"},
-    "dead_cells": {"min_change": 1.0, "direction": "rising"},
+    "temperature": {"min_change": 0.1, "daily_swing": 0.4, "settles": "falling"},
+    # Healthy slurry dips on day one and then climbs slowly, so only a brisk rise counts.
+    "ph": {"direction": "rising", "min_change": 0.02, "min_rate": 0.003},
+    # Yeast at 5 °C loses 14 % of its viability in six days (McCaig and Bendiak 1985).
+    "dead_cells": {"direction": "rising", "min_change": 0.5, "min_rate": 0.1},
 }
+
+_SIGNS = {"rising": (1,), "falling": (-1,), "both": (1, -1), None: ()}
+_READINGS_PER_POINT = 20
+_LARGE = 6  # times the smallest change that counts
 
 
 class DriftSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    direction: str = "both"
-    min_change: float = 0.0
-    window: Duration = Duration(2 * HOUR)
+    direction: Literal["rising", "falling", "both"] = "both"
+    min_change: float | None = None
+    min_rate: float = 0.0  # per hour
+    daily_swing: float = 0.0
+    hold: Duration = Duration(HOUR)
+    settles: Literal["rising", "falling"] | None = None
 
-
-class DriftState(msgspec.Struct):
-    times: list[float] = []
-    values: list[float] = []
+    def __post_init__(self) -> None:
+        if self.min_change is not None and not 0 < self.min_change < math.inf:
+            raise ValueError("min_change must be above zero")
+        for name in ("min_rate", "daily_swing"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be zero or more")
+        if not MINUTE <= self.hold <= 7 * DAY:
+            raise ValueError('hold must be between "1m" and "7d"')
 
 
 class Drifting(msgspec.Struct, frozen=True):
     level: float
     rate: float  # per hour
-    limit: float | None  # the one that it is heading for
-    seconds_left: float | None
+    limit: float | None  # the one on the side to which it drifted
+    seconds_left: float | None  # None once past the limit, or no longer nearing it
+
+
+class Excursion(msgspec.Struct):
+    """Levels are multiplied by `sign`, so that further out is always higher."""
+
+    sign: int
+    usual: float
+    change: float  # the smallest that counts
+    points: int  # since it began
+    peak: float
+    retreat: float  # the lowest since the peak
+    resting: int = 0  # points since it last went further out, or further back
+
+
+class DriftState(msgspec.Struct):
+    points: list[float] = []  # each the median of the readings in a sixth of the hold
+    gaps: list[int] = []  # seconds from the point before
+    last_point: float | None = None
+    readings: list[float] = []  # for the next point
+    excursion: Excursion | None = None
+    finding: Drifting | None = None
 
 
 def track(
@@ -41,17 +78,112 @@ def track(
     high: float | None,
 ) -> Drifting | None:
     """Take in a reading, and return the present finding."""
-    if not state.times or t - state.times[-1] >= settings.window / 12:
-        state.times, state.values = [*state.times[-71:], t], [*state.values[-71:], value]
-    if len(state.values) < 72:
+    if state.last_point is None:  # a probe's first reading is often wrong
+        state.last_point = t
         return None
-    before, level = np.array(state.values[:-12]), float(np.median(state.values[-12:]))
-    change = level - float(np.median(before))
-    if abs(change) <= max(settings.min_change, 3 * before.std()):
-        return None
-    if settings.direction == ("falling" if change > 0 else "rising"):
-        return None
-    rate = float(np.polyfit(np.array(state.times[-24:]) - t, state.values[-24:], 1)[0])
-    limit = high if change > 0 else low
-    left = (limit - level) / rate if limit is not None and rate else 0.0
-    return Drifting(level, rate * HOUR, limit, left if left > 0 else None)
+    gap, width = t - state.last_point, settings.hold / POINTS_PER_HOLD
+    if gap < 0.98 * width:  # readings on the dot come a little early as often as late
+        if gap * _READINGS_PER_POINT >= width * len(state.readings):
+            state.readings.append(value)
+        return state.finding
+
+    point = median_low([*state.readings, value]) if gap < 2 * width else value
+    state.points.append(float(f"{point:.6g}"))
+    state.gaps.append(round(gap))
+    state.last_point, state.readings = t, []
+    _keep(state, 2 * DAY_POINTS)
+    hold = min(max(round(settings.hold / median_low(state.gaps[-9:])), 3), POINTS_PER_HOLD)
+    if state.excursion:
+        _follow(state, state.excursion, hold)
+    elif len(state.points) > hold + 3:
+        _watch(state, settings, hold, low, high)
+    state.finding = state.excursion and _describe(state, state.excursion, hold, low, high)
+    return state.finding
+
+
+def _watch(
+    state: DriftState,
+    settings: DriftSettings,
+    hold: int,
+    low: float | None,
+    high: float | None,
+) -> None:
+    points = state.points
+    change = settings.min_change or _telling_change(points, low, high)
+    for sign in _SIGNS[settings.direction]:
+        if points[-1] != (max if sign > 0 else min)(points[-hold - 3 :]):
+            continue
+        settling = sign in _SIGNS[settings.settles]
+        allowance = Allowance(
+            change, settings.min_rate, settings.daily_swing, settling, settings.hold
+        )
+        outward = points if sign > 0 else [-point for point in points]
+        if onset := find_onset(state.gaps, outward, hold, allowance):
+            level = fmean(outward[-hold:])
+            state.excursion = Excursion(sign, onset.usual, change, onset.points_ago, level, level)
+            return
+
+    # Neither life outside the limits nor what came before a refill says what is usual.
+    lowest, highest = min(points[-hold:]), max(points[-hold:])
+    earlier = points[-7 * hold : -hold - 3]
+    if (
+        (high is not None and lowest > high)
+        or (low is not None and highest < low)
+        or (lowest > max(earlier) + _LARGE * change and points[-1] < highest - change)
+        or (highest < min(earlier) - _LARGE * change and points[-1] > lowest + change)
+    ):
+        _keep(state, hold)
+
+
+def _telling_change(points: list[float], low: float | None, high: float | None) -> float:
+    """For want of a setting: a share of the room that the limits leave, clear of the noise."""
+    sample = points[:: len(points) // 12 + 1]
+    level = median(sample)
+    rooms = [abs(limit - level) for limit in (low, high) if limit is not None]
+    pairs = zip(sample, points[1 :: len(points) // 12 + 1], strict=False)
+    noise = median(abs(after - before) for before, after in pairs)
+    return max(0.15 * fmean(rooms) if rooms else 0.02 * abs(level), noise)
+
+
+def _follow(state: DriftState, excursion: Excursion, hold: int) -> None:
+    """End the excursion once the level is back, or has come to rest somewhere else."""
+    excursion.points += 1
+    excursion.resting += 1
+    outward = [excursion.sign * point for point in state.points[-4 * hold :]]
+    level, tolerance = median(outward[-2 * hold :]), excursion.change / 2
+    if level > excursion.peak + tolerance:
+        excursion.peak, excursion.retreat, excursion.resting = level, level, 0
+    elif level < excursion.retreat - tolerance and level < excursion.peak - 4 * tolerance:
+        excursion.retreat, excursion.resting = level, 0
+
+    # A slow drift pauses for hours when the daily swing runs against it.
+    patience = min(max(2 * (excursion.points - excursion.resting), 6 * hold), 24 * hold)
+    if excursion.points >= 5 * hold and median(outward) <= excursion.usual + tolerance:
+        # A small excursion that mended itself is a precedent; a large one would hide the next.
+        if excursion.peak > excursion.usual + _LARGE * excursion.change:
+            del state.points[-excursion.points : -hold], state.gaps[-excursion.points : -hold]
+        state.excursion = None
+    elif excursion.resting > patience:
+        _keep(state, excursion.resting)
+        state.excursion = None
+
+
+def _describe(
+    state: DriftState, excursion: Excursion, hold: int, low: float | None, high: float | None
+) -> Drifting:
+    count = min(max(excursion.points, hold), 8 * hold)
+    points, gaps = state.points[-count:], state.gaps[-count:]
+    times = list(accumulate(gaps))
+    half = len(points) // 2
+    rate = median(
+        (points[i + half] - points[i]) / (times[i + half] - times[i])
+        for i in range(len(points) - half)
+    )
+    level = median(points[i] + rate * (times[-1] - times[i]) for i in range(-hold, 0))
+    limit = high if excursion.sign > 0 else low
+    left = (limit - level) / rate if limit is not None and rate * excursion.sign > 0 else 0
+    return Drifting(level, rate * HOUR, limit, left if 0 < left < 30 * DAY else None)
+
+
+def _keep(state: DriftState, count: int) -> None:
+    del state.points[:-count], state.gaps[:-count]

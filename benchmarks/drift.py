@@ -1,0 +1,50 @@
+"""The storage drift alarms on simulated tanks, beside a plain limit alarm."""
+
+import sys
+import time
+
+import numpy as np
+from rig.tanks import FAULTS, KINDS, drift_alarms, limit_alarm, tank
+
+HEALTHY, PER_FAULT = 40, 8
+
+
+def score(kind, seeds):
+    """Delay ratios by fault, false alarms, healthy days, and faults that were raised twice."""
+    ratios, false, days, repeated = {fault: [] for fault in FAULTS}, 0, 0.0, 0
+    share = 1 if kind.every >= 1 / 60 else 4  # twelve times the readings take too long
+    for fault in [None] * (HEALTHY // share) + list(FAULTS) * (PER_FAULT // share):
+        log = tank(next(seeds), kind, fault)
+        days += min(log.onset, log.hours[-1]) / 24
+        for quantity in log.values:
+            hours = drift_alarms(log, quantity)
+            if fault and (quantity == "ph") == (fault == "autolysis"):
+                delays = hours[hours > log.onset] - log.onset
+                limit = limit_alarm(log, quantity) - log.onset
+                ratios[fault].append(min(delays, default=np.inf) / limit)
+                repeated += len(delays) > 1
+            false += np.sum(hours <= log.onset)
+    return ratios, false, days, repeated
+
+
+def main() -> None:
+    first = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+    seeds = iter(range(first, first + 100_000))
+    print("Simulated tanks. Delay of the drift alarm over that of the limit alarm, as medians.")
+    print(f"{'':28} all  ({', '.join(FAULTS)})")
+    for name, kind in KINDS.items():
+        ratios, false, days, repeated = score(kind, seeds)
+        every = np.concatenate(list(ratios.values()))
+        by_fault = ", ".join(f"{np.median(each):.2f}" for each in ratios.values())
+        print(
+            f"{name:28} {np.median(every):.2f} ({by_fault})  later {np.sum(every > 1)} "
+            f"and repeated {repeated} of {every.size}  false {false} in {days:.0f} tank-days"
+        )
+    log = tank(first, days=30)
+    start = time.process_time()
+    drift_alarms(log, "temperature")
+    print(f"{(time.process_time() - start) / log.hours.size * 1e6:.1f} µs a reading, one a minute")
+
+
+if __name__ == "__main__":
+    main()
