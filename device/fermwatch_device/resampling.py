@@ -1,6 +1,7 @@
 """Bringing spectra onto another axis, and into another y unit."""
 
 from collections.abc import Callable
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,8 +60,7 @@ def _picking(x: Floats, order: NDArray[np.intp], wanted: Floats) -> Step | None:
         return None
     index = order[nearest]
     if (np.diff(index) == 1).all():
-        run = slice(int(index[0]), int(index[-1]) + 1)
-        return lambda values: values[..., run]
+        return itemgetter((..., slice(int(index[0]), int(index[-1]) + 1)))
     return lambda values: values.take(index, axis=-1)
 
 

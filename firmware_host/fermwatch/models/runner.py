@@ -10,7 +10,7 @@ import numpy as np
 
 from fermwatch.models.alignment import Aligner, Mismatch
 from fermwatch.models.card import FORMAT, METADATA_KEY, Card, Category, Number, Spectral
-from fermwatch.models.runtime import open_session
+from fermwatch.models.runtime import OneRow, open_session
 from fermwatch_device.errors import InputError
 from fermwatch_device.resampling import ABSURD, convert, is_ratio
 from fermwatch_device.samples import Axis, Floats, Spectrum
@@ -18,6 +18,7 @@ from fermwatch_device.status import Status
 
 BUILTIN = Path(__file__).parent / "builtin"
 MAX_BYTES = 256 * 2**20
+_NORMAL = Status.NORMAL  # looking up an enum's member is slow on Python 3.11
 
 
 class Estimate(msgspec.Struct, frozen=True):
@@ -48,6 +49,8 @@ class Model:
             raise ValueError(f"the graph does not run as its card says ({error})") from None
         if shape != (1, 3 * len(self.card.outputs) + len(self.card.checks)):
             raise ValueError("the graph's outputs are not those of its card")
+        self._one_row = OneRow(self._session, width, shape[1]).run
+        self._end = 3 * len(self.card.outputs)
 
     def run(self, x: Floats) -> Floats:
         """The bare graph, with no check applied."""
@@ -61,7 +64,7 @@ class Model:
             x = self.align(spectrum.values, spectrum.axis, spectrum.y_unit)
         except Mismatch as error:
             return self.withhold(Status.FAILURE, str(error))
-        estimates = self._judge_spectrum(x, self.run(x[None]).tolist()[0])
+        estimates = self._judge_spectrum(x, self._one_row(x))
         return estimates if estimates[0].value is not None else self._again(spectrum, estimates)
 
     def predict_spectra(self, rows: Floats, axis: Axis | None, y_unit: str) -> list[list[Estimate]]:
@@ -100,7 +103,7 @@ class Model:
             x = self.encode(values)
         except Mismatch as error:
             return self.withhold(Status.OFF_SPEC, str(error))
-        return self.judge(self.run(np.array([x])).tolist()[0])
+        return self.judge(self._one_row(x))
 
     def predict_rows(self, rows: Iterable[Sequence[float | str]]) -> list[list[Estimate]]:
         """As `predict_inputs` gives for each row, in one run of the graph."""
@@ -135,14 +138,14 @@ class Model:
 
     def judge(self, row: list[float]) -> list[Estimate]:
         """Applies the card's checks to a row of `y`."""
-        end = 3 * len(self.card.outputs)
+        end = self._end
         if not math.isfinite(sum(row)):
             return self.withhold(Status.FAILURE, "The input is flat, or far from any usual one")
-        status, reason = Status.NORMAL, None
-        for check, score in zip(self.card.checks, row[end:], strict=True):
-            if check.reject is not None and score > check.reject:
+        status, reason = _NORMAL, None
+        for index, check in enumerate(self.card.checks, end):
+            if check.reject is not None and row[index] > check.reject:
                 return self.withhold(Status.OFF_SPEC, check.rejection)
-            if score > check.warn:
+            if row[index] > check.warn:
                 status, reason = Status.OFF_SPEC, check.warning
         return [Estimate(row[i], row[i + 1], row[i + 2], status, reason) for i in range(0, end, 3)]
 
@@ -165,6 +168,10 @@ def _read_card(metadata: dict[str, str]) -> Card:
         raise ValueError(f"the model card is damaged ({error})") from None
     if not card.inputs or not card.outputs:
         raise ValueError("the model card lists no inputs or no outputs")
+    if any(
+        isinstance(one, Spectral) and (len(card.inputs) > 1 or not one.axis) for one in card.inputs
+    ):
+        raise ValueError("the model card is damaged (a spectrum needs an axis, and no other input)")
     return card
 
 
