@@ -1,4 +1,5 @@
 import threading
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,8 +10,9 @@ from fermwatch_device.drivers import BUILT_IN, settings_type
 from fermwatch_device.durations import parse_duration, spoken
 from fermwatch_device.emulators.ezo import EzoRtdEmulator
 from fermwatch_device.errors import InputError
-from fermwatch_device.samples import Fault
+from fermwatch_device.samples import Fault, Reading
 from rig.bench import Bench, instrument
+from rig.scripted import scripted
 from rig.waiting import until
 
 PLUGIN = """
@@ -45,6 +47,13 @@ def keyed(*instruments):
 def test_an_unknown_driver_lists_the_known():
     with pytest.raises(ValueError, match="ezo-ph, ezo-rtd"):
         settings_type("ezo")
+
+
+def test_the_manuals_example_driver():
+    page = Path(__file__).parents[2] / "docs/instruments/adding-a-driver.md"
+    exec(page.read_text().split("```python")[1].split("```")[0], names := {})
+    gauge = names["Gauge"](driver="gauge", port="x", zero=0.25)
+    assert list(scripted(gauge, b"1.25\r").poll()) == [(Reading("pressure", 1),)]
 
 
 def test_another_packages_driver_is_found_and_its_bug_kills_nothing(tmp_path, monkeypatch):

@@ -82,6 +82,13 @@ def test_any_state_that_a_circuit_was_left_in(tmp_path, rtd, state):
         assert until(bench.of)[0] == (Reading("temperature", 21.5),)
 
 
+def test_kelvin_is_not_taken_for_celsius_over_one_flipped_bit():
+    lines = "", "", "?i,RTD,2.01\r", "?Cal,1\r", "?S,c\r", "?S,k\r", "", "?S,c\r", "?S,c\r"
+    driver = scripted(RTD, *(f"{line}*OK\r".encode() for line in lines))
+    driver.connect()
+    assert b"S,c\r" in driver.station.line.written
+
+
 def test_queued_lines_are_not_taken_for_a_fresh_reading(tmp_path, rtd):
     with Bench(tmp_path, instrument("ezo-rtd", rtd.path, every=0.3)) as bench:
         bench.reading()
@@ -166,6 +173,14 @@ def test_calibration_takes_the_midpoint_first_and_is_recorded(tmp_path, ph):
     with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
         assert "31 days" in bench.reading(value=4.0, status=Status.MAINTENANCE_REQUIRED).reason
         assert bench.acquisition.details(bench.key)["offset_mv"] == -0.89
+
+
+def test_a_calibration_that_is_far_out_can_be_erased(tmp_path, ph):
+    ph.error, ph.value = 3, lambda: 7.0
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        bench.ask("begin")
+        assert "--clear" in bench.ask("point", value=7.0)[1]
+        assert bench.ask("clear")[0] and bench.ask("point", value=7.0)[0]
 
 
 def test_a_restart_in_mid_calibration_publishes_no_buffer(tmp_path, ph):

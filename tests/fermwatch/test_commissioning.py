@@ -193,7 +193,7 @@ def test_ph_is_calibrated_while_the_daemon_runs(tmp_path, broker, listener):
         listener.wait(topic, status="MAINTENANCE_REQUIRED", value=5.25)
         options = "--config", node.config, "--buffers", "4,7", "--settle", "50ms"
         with started("calibrate", *options) as guide:
-            answer(guide, "[25.0]: ", "20")
+            answer(guide, "[25]: ", "20,0")
             assert listener.wait(topic, status="CHECK_FUNCTION")["value"] is None
             answer(guide, "pH 7 buffer. Then press Enter.")  # while it is still in the vessel
             for buffer, before in ((7, "wrong standard"), (4, "Calibrated at pH 7")):

@@ -6,6 +6,7 @@ PYTHONPATH=tests python tests/fuzz/fuzz_drivers.py link -max_total_time=300 -tim
 import math
 import struct
 import sys
+import time
 from contextlib import suppress
 from zlib import crc32
 
@@ -59,7 +60,7 @@ def fuzz_text(data):
 def fuzz_ezo(data):
     """Mostly from part-way through a good conversation, which random bytes would never reach."""
     ph = ezo.EzoPh, [b"?i,pH,2.16\r*OK\r", b"?Cal,3\r*OK\r", b"*OK\r7.000\r"]
-    rtd = ezo.EzoRtd, [b"?i,RTD,2.01\r*OK\r", b"?S,c\r*OK\r", b"?Cal,1\r*OK\r", b"20.000\r*OK\r"]
+    rtd = ezo.EzoRtd, [b"?i,RTD,2.01\r*OK\r", b"?Cal,1\r*OK\r", *[b"?S,c\r*OK\r"] * 2]
     for kind, good in (ph, rtd):
         start = [b"*OK\r", b"*OK\r", *good][: data[0] % 7 if data else 0]
         poll(kind(driver="ezo", port="x"), start + data[1:].split(SEPARATOR))
@@ -92,5 +93,6 @@ def fuzz_duration(data):
 
 if __name__ == "__main__":
     target = globals()[f"fuzz_{sys.argv.pop(1)}"]
+    time.sleep = lambda _: None  # minimalmodbus keeps a silence between frames
     atheris.Setup(sys.argv, atheris.instrument_func(target))
     atheris.Fuzz()

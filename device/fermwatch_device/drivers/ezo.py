@@ -62,8 +62,6 @@ class _EzoDriver(Driver[E]):
             raise InstrumentError(
                 f"This is an EZO-{found} circuit, not an EZO-{self.kind}: check the port"
             )
-        if self.kind == "RTD" and self.circuit.query("S,?") != ["c"]:
-            self.circuit.command("S,c")
         self.calibration.refresh()
 
     def poll(self) -> Iterator[Sample]:
@@ -147,6 +145,17 @@ class PhDriver(_EzoDriver[EzoPh]):
 
 class RtdDriver(_EzoDriver[EzoRtd]):
     kind, jump = "RTD", 0.9
+
+    def connect(self) -> None:
+        super().connect()
+        if not self._in_celsius():
+            self.circuit.command("S,c")
+            if not self._in_celsius():
+                raise InstrumentError("The circuit does not change to Celsius")
+
+    def _in_celsius(self) -> bool:
+        # Asked twice: "k" is one bit from "c", and every later reading rests on the answer.
+        return all(self.circuit.query("S,?") == ["c"] for _ in range(2))
 
     def measure(self, celsius: float | None = None) -> float:
         return self.circuit.reading("R")

@@ -19,6 +19,7 @@ from fermwatch_device.saving import replacing
 WALKED_AWAY = 15 * MINUTE  # with no step for this long, measuring resumes
 BUFFERS = {"mid": (6.0, 8.0), "low": (0.0, 6.0), "high": (8.0, 14.0)}
 ASTRAY = {"pH": 1.5, "RTD": 5.0}  # further from its standard than this, it is in the wrong one
+_STEPS = ("begin", "clear", "read", "point", "end")
 _RECORD, _BEGUN = "calibration.json", "calibrating"
 
 
@@ -63,7 +64,7 @@ class Calibration:
 
     def due(self) -> str | None:
         if self._kind == "pH" and self._points == 0:
-            return "The probe has never been calibrated"
+            return "The probe is not calibrated"
         if self._record and 0 < self._interval < (age := time.time() - self._record.time):
             return f"Calibration is due: the last was {spoken(age)} ago"
         return None
@@ -84,8 +85,8 @@ class Calibration:
     def act(
         self, action: str, args: dict[str, Any], measure: Callable[[float | None], float]
     ) -> Outcome:
-        if action not in ("begin", "read", "point", "end"):
-            raise ValueError(f"{action!r} is no step of a calibration: begin, read, point, end")
+        if action not in _STEPS:
+            raise ValueError(f"{action!r} is no step of a calibration: {', '.join(_STEPS)}")
         step = msgspec.convert(args, _Step)
         if step.temperature is not None and not 0 <= step.temperature <= 100:
             raise ValueError("A buffer's temperature must be between 0 and 100 °C")
@@ -101,6 +102,9 @@ class Calibration:
         self._until = time.monotonic() + WALKED_AWAY
         if action == "begin":
             return "Calibration begun", {"kind": self._kind}
+        if action == "clear":
+            self._clear()
+            return "Calibration erased", {}
         reading = measure(step.temperature)
         if action == "read":
             return "", {"value": reading}
@@ -114,6 +118,12 @@ class Calibration:
         with suppress(OSError):
             (self._station.folder / _BEGUN).unlink()
 
+    def _clear(self) -> None:
+        self._circuit.command("Cal,clear")
+        self._record, self._has_midpoint = None, False
+        (self._station.folder / _RECORD).unlink(missing_ok=True)
+        self.refresh()
+
     def _set_point(self, standard: float, reading: float) -> None:
         name = point_name(standard) if self._kind == "pH" else None
         if name and name != "mid" and not self._has_midpoint:
@@ -121,7 +131,7 @@ class Calibration:
         if not abs(reading - standard) <= ASTRAY[self._kind]:
             raise ValueError(
                 f"The probe reads {reading:.2f}, too far from {standard:g}: "
-                "it is in the wrong standard, or is worn out"
+                "it is in the wrong standard, is worn out, or needs --clear"
             )
         self._circuit.command(f"Cal,{name},{standard:.2f}" if name else f"Cal,{standard:.2f}")
         self._has_midpoint = True

@@ -72,7 +72,7 @@ class _Circuit(Emulator):
             case ["cal", "?"]:
                 return [f"?Cal,{self.points}", _OK]
             case ["cal", "clear"]:
-                self.points = 0
+                self.points, self.error = 0, 0.0
             case ["sleep"]:
                 self.asleep = True
                 return [_OK, "*SL"]

@@ -6,10 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from threading import Event, Thread
-from typing import Self
 
-from fermwatch_device.emulators.terminal import TAKEN
+from fermwatch_device.emulators.plugging import TAKEN, Pluggable
 from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Spectrum
 
@@ -17,14 +15,13 @@ _MARK = ".emulated"  # tells a folder that a killed emulator left from any other
 _KEPT = 100  # files
 
 
-class FileEmulator:
+class FileEmulator(Pluggable):
     """Subclasses `write` at each `tick`."""
 
     def __init__(self, path: Path, every: float) -> None:
+        super().__init__()
         self.path, self.every = path, every
         self._written: deque[Path] = deque()
-        self._thread: Thread | None = None
-        self._unplugged = Event()
 
     def tick(self) -> None:
         raise NotImplementedError
@@ -38,32 +35,20 @@ class FileEmulator:
         if len(self._written) > _KEPT:
             self._written.popleft().unlink(missing_ok=True)
 
-    def start(self) -> Self:
-        if self._thread is None:
-            if os.path.lexists(self.path) and not (self.path / _MARK).exists():
-                raise InputError(TAKEN, self.path)
-            self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / _MARK).touch()
-            self.tick()
-            self._unplugged.clear()
-            self._thread = Thread(target=self._run, daemon=True)
-            self._thread.start()
-        return self
+    def _appear(self) -> None:
+        if os.path.lexists(self.path) and not (self.path / _MARK).exists():
+            raise InputError(TAKEN, self.path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self.path / _MARK).touch()
+        self.tick()
 
-    def stop(self, *_: object) -> None:
-        if self._thread is not None:
-            self._unplugged.set()
-            self._thread.join()
-            self._thread = None
-            while self._written:
-                self._written.pop().unlink(missing_ok=True)
-            with suppress(OSError):
-                if list(self.path.iterdir()) == [self.path / _MARK]:
-                    (self.path / _MARK).unlink()
-                    self.path.rmdir()
-
-    plug = __enter__ = start
-    unplug = __exit__ = stop
+    def _vanish(self) -> None:
+        while self._written:
+            self._written.pop().unlink(missing_ok=True)
+        with suppress(OSError):
+            if list(self.path.iterdir()) == [self.path / _MARK]:
+                (self.path / _MARK).unlink()
+                self.path.rmdir()
 
     def _run(self) -> None:
         while not self._unplugged.wait(self.every):

@@ -7,65 +7,29 @@ import time
 import tty
 from contextlib import suppress
 from pathlib import Path
-from threading import Event, Thread
-from typing import Self
 
 from fermwatch_device.emulators.faults import Faults
+from fermwatch_device.emulators.plugging import TAKEN, Pluggable
 from fermwatch_device.errors import InputError
 
-TAKEN = "it exists, and an emulator never replaces a file or a device"
 
-
-class Emulator:
+class Emulator(Pluggable):
     """Subclasses answer in `receive`, and speak unasked in `tick`, both with `send`."""
 
     every: float | None = None  # seconds between ticks
     baud: int | None = None  # if set, a host at another rate is not understood, and hears noise
 
     def __init__(self, path: Path, reply_time: float = 0.0) -> None:
+        super().__init__()
         self.path = path
         self.reply_time = reply_time  # how long a measurement takes
         self.faults = Faults()
-        self._thread: Thread | None = None
-        self._unplugged = Event()
-        self._unplugged.set()
 
     def receive(self, data: bytes) -> None:
         """Takes whatever the host wrote, in any pieces."""
 
     def tick(self) -> None:
         pass
-
-    def start(self) -> Self:
-        """Plugs it in. Each time it is a new device, as a USB adapter may be."""
-        if self._thread is None:
-            make_way(self.path)
-            self._master, self._slave = os.openpty()  # reads fail unless the slave stays open
-            tty.setraw(self._slave)
-            os.set_blocking(self._master, False)
-            self.path.symlink_to(os.ttyname(self._slave))
-            self._unplugged.clear()
-            self._thread = Thread(target=self._run, name=f"emulator {self.path.name}", daemon=True)
-            self._thread.start()
-        return self
-
-    def stop(self) -> None:
-        """Unplugs it. It keeps its state."""
-        if self._thread is not None:
-            self._unplugged.set()
-            self._thread.join()
-            self._thread = None
-            self.path.unlink(missing_ok=True)
-            os.close(self._master)
-            os.close(self._slave)
-
-    plug, unplug = start, stop
-
-    def __enter__(self) -> Self:
-        return self.start()
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     def pause(self, seconds: float) -> None:
         if seconds:
@@ -88,6 +52,19 @@ class Emulator:
         if self.baud is None or self._unplugged.is_set():
             return True
         return bool(termios.tcgetattr(self._slave)[5] == getattr(termios, f"B{self.baud}"))
+
+    def _appear(self) -> None:
+        """Each time it is a new device, as a USB adapter may be."""
+        make_way(self.path)
+        self._master, self._slave = os.openpty()  # reads fail unless the slave stays open
+        tty.setraw(self._slave)
+        os.set_blocking(self._master, False)
+        self.path.symlink_to(os.ttyname(self._slave))
+
+    def _vanish(self) -> None:
+        self.path.unlink(missing_ok=True)
+        os.close(self._master)
+        os.close(self._slave)
 
     def _run(self) -> None:
         ticked = time.monotonic()

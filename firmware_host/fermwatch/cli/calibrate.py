@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fermwatch.cli.choosing import choose, drivers_on
 from fermwatch.cli.remote import (
     BrokerOption,
     CaOption,
@@ -18,8 +19,6 @@ from fermwatch.cli.remote import (
     find_config,
 )
 from fermwatch.config.node import Config
-from fermwatch.messages import Health
-from fermwatch.mqtt.link import Link
 from fermwatch_device.acquisition import Acquisition, Key, ports_in_use
 from fermwatch_device.durations import duration_option
 from fermwatch_device.errors import InputError
@@ -35,9 +34,12 @@ def calibrate(
     vessel: Annotated[str | None, typer.Option(help="Its vessel, if there are several.")] = None,
     buffers: Annotated[str, typer.Option(help="The pH of one to three buffers.")] = "7,4,10",
     temperature: Annotated[
-        float | None, typer.Option(help="Of the buffers, in °C. Default: you are asked.")
+        float | None, typer.Option(min=0, max=100, help="Of the buffers, in °C. Default: ask.")
     ] = None,
     settle: Annotated[str, typer.Option(help="How long a reading must hold steady.")] = "20s",
+    clear: Annotated[
+        bool, typer.Option("--clear", help="First erase a calibration that is far out.")
+    ] = False,
     config: ConfigOption = None,
     broker: BrokerOption = None,
     ca_file: CaOption = None,
@@ -54,33 +56,21 @@ def calibrate(
         key = _choose({k: one.driver for k, one in loaded.instruments.items()}, vessel, instrument)
         if not _daemon_has(loaded, key):
             with _directly(loaded, key) as ask:
-                return Guide(ask, seconds, order, temperature).run()
+                return Guide(ask, seconds, order, temperature).run(clear)
     with connect(config, broker, ca_file, node, user) as link:
-        chosen = key or _choose(_drivers_on(link), vessel, instrument)
+        chosen = key or _choose(drivers_on(link), vessel, instrument)
 
         def through_daemon(action: str, args: dict[str, Any]) -> dict[str, Any]:
             request = {"vessel": chosen[0], "instrument": chosen[1], "action": action, "args": args}
             return dict(link.ask("instrument", request, timeout=30).result)
 
-        return Guide(through_daemon, seconds, order, temperature).run()
+        return Guide(through_daemon, seconds, order, temperature).run(clear)
 
 
 def _choose(drivers: dict[Key, str], vessel: str | None, name: str | None) -> Key:
-    circuits = [key for key, driver in drivers.items() if driver in ("ezo-ph", "ezo-rtd")]
-    fitting = [key for key in circuits if vessel in (None, key[0]) and name in (None, key[1])]
-    if len(fitting) == 1:
-        print(f"Calibrating {fitting[0][1]} of {fitting[0][0]}.")
-        return fitting[0]
-    if not circuits:
-        raise InputError("there is no EZO circuit here; other sensors have their makers' tools")
-    choices = ", ".join(f"`{label} --vessel {where}`" for where, label in fitting or circuits)
-    raise InputError(f"say which probe to calibrate: {choices}")
-
-
-def _drivers_on(link: Link) -> dict[Key, str]:
-    state = [message for node in link.nodes() for message in link.state(node)]
-    found = [one for health in state if isinstance(health, Health) for one in health.instruments]
-    return {(one.vessel, one.instrument): one.driver for one in found}
+    key = choose(drivers, ("ezo-ph", "ezo-rtd"), vessel, name)
+    print(f"Calibrating {key[1]} of {key[0]}.")
+    return key
 
 
 def _daemon_has(config: Config, key: Key) -> bool:

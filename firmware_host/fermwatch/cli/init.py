@@ -59,6 +59,7 @@ def init(
     elif not tables:
         print("  fermwatch ports --identify   (and put its lines under `instruments`)")
     print(f"  fermwatch check {name}\n  fermwatch run {name}")
+    print("With no broker of your own, add --embedded-broker to `run` for a trial.")
 
 
 def _identified(port: str) -> list[dict[str, Any]]:

@@ -3,7 +3,9 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import typer
@@ -40,11 +42,16 @@ class Guide:
     buffers: Sequence[float]
     temperature: float | None  # of the buffers
 
-    def run(self) -> None:
+    def run(self, clear: bool = False) -> None:
         kind = self.ask("begin", {})["kind"]
         print("The probe gives no values until you have put it back.")
         try:
-            (self._ph if kind == "pH" else self._temperature)()
+            if clear:
+                self.ask("clear", {})
+            if kind == "pH":
+                self._ph()
+            else:
+                _until_done(self._bath)
         finally:
             self._finish()
 
@@ -52,28 +59,27 @@ class Guide:
         # The vessel's thermometer says nothing about a beaker on the bench.
         celsius = self.temperature
         if celsius is None:
-            celsius = typer.prompt("The buffers' temperature in °C", 25.0, type=float)
+            celsius = _ask_celsius("The buffers' temperature in °C", "25", (0, 100))
         args = {"temperature": celsius}
-        self.ask("read", args)
         for buffer in self.buffers:
-            while True:
-                _wait_for(f"Rinse the probe and stand it in the pH {buffer:g} buffer.")
-                try:
-                    self._settled("pH", args)
-                    result = self.ask("point", args | {"value": buffer})
-                    break
-                except InputError as error:
-                    print(f"{error.cause}. Try again, or stop with Ctrl-C.")
-            print(f"Calibrated at pH {buffer:g}.")
+            result = _until_done(partial(self._buffer, buffer, args))
         print(*verdict(result, {point_name(buffer) for buffer in self.buffers}), sep="\n")
 
-    def _temperature(self) -> None:
+    def _buffer(self, ph: float, args: dict[str, Any]) -> dict[str, Any]:
+        _wait_for(f"Rinse the probe and stand it in the pH {ph:g} buffer.")
+        self._settled("pH", args)
+        result = self.ask("point", args | {"value": ph})
+        print(f"Calibrated at pH {ph:g}.")
+        return result
+
+    def _bath(self) -> dict[str, Any]:
         _wait_for("Stand the probe in a stirred bath, beside a thermometer that you trust.")
         self._settled("RTD", {})
-        true = typer.prompt("What that thermometer reads, in °C", type=float)
+        true = _ask_celsius("What that thermometer reads, in °C", None, (-126, 1254))
         before = self.ask("read", {})["value"]
-        self.ask("point", {"value": true})
+        result = self.ask("point", {"value": true})
         print(f"Calibrated at {true:g} °C. The offset was {before - true:+.2f} K.")
+        return result
 
     def _settled(self, kind: str, args: dict[str, Any]) -> None:
         readings: list[float] = []
@@ -116,5 +122,22 @@ def verdict(result: dict[str, Any], points: set[str]) -> list[str]:
     return lines
 
 
+def _ask_celsius(question: str, default: str | None, span: tuple[float, float]) -> float:
+    while True:
+        with suppress(ValueError):
+            value = float(typer.prompt(question, default).replace(",", "."))
+            if span[0] <= value <= span[1]:
+                return value
+        print(f"Give a number from {span[0]} to {span[1]}.")
+
+
 def _wait_for(task: str) -> None:
     typer.prompt(f"{task} Then press Enter", "", show_default=False, prompt_suffix=".")
+
+
+def _until_done(step: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    while True:
+        try:
+            return step()
+        except InputError as error:
+            print(f"{error.cause}. Try again, or stop with Ctrl-C.")
