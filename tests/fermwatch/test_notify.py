@@ -56,6 +56,7 @@ def test_pages_go_by_priority_and_repeat_until_acknowledged(
         brink.temperature = 7
         phone.wait("high, again] n1 brink: temperature_high_high", 2)
         assert "Check the chiller" in phone.pages[0]
+        mail.wait("medium]")
         assert ask(listener, "ack", vessel="brink").get("ok")
         brink.daemon.kill()
         phone.wait("n1 is offline")
