@@ -168,6 +168,14 @@ def test_a_workbook(tmp_path):
     assert table.times("time")[0] == datetime(2027, 2, 3, 4, 5).timestamp()
 
 
+def test_a_stray_cell_cannot_exhaust_the_memory(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD5000"] = "x"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="reaches cell XFD5000"):
+        read_table(tmp_path / "t.xlsx")
+
+
 def test_a_table_too_large_to_hold_can_still_be_read_in_blocks(read, monkeypatch):
     path = read("900,902\n" + "".join(f"{i / 100},1\n" for i in range(10))).path
     monkeypatch.setattr(rows, "MAX_CELLS", 10)

@@ -47,18 +47,19 @@ def find_delimiter(lines: Sequence[str]) -> str:
         usual = _usual(widths)
         agreeing[delimiter] = widths.count(usual) if usual > 1 else 0
     best = max(agreeing.values())
-    spaced = sum(len(cells := x.split(None, 2)) > 1 and _numeric(cells[:2]) for x in lines)
-    if spaced > len(lines) / 2 and max(agreeing["\t"], agreeing[";"]) < spaced / 2:
-        return " "
+    if max(agreeing["\t"], agreeing[";"]) < len(lines) / 4:
+        spaced = [len(cells := x.split(None, 2)) > 1 and _numeric(cells[:2]) for x in lines[-20:]]
+        if sum(spaced) > len(spaced) / 2:
+            return " "
     return next(d for d, count in agreeing.items() if count >= 0.8 * best) if best else ","
 
 
 def find_mark(rows: Sequence[Row], delimiter: str) -> str:
     """The file's decimal mark. Empty where its cells leave that open."""
-    marks = decimal_marks({cell for row in rows for cell in row[:12] + row[-12:]})
+    marks = decimal_marks({cell for row in rows[:20] for cell in row[:12] + row[-12:]})
     if len(marks) == 1:
         return marks.pop()
-    commas = any("," in cell and readings(cell) for row in rows for cell in row[:12])
+    commas = any("," in cell and readings(cell) for row in rows[:20] for cell in row[:12])
     return "," if delimiter == ";" and commas and not marks else ""
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 from fermwatch_device.errors import InputError
@@ -15,6 +15,7 @@ from fermwatch_device.files.vendors import find_reader, library
 MAX_LINE = 4 * 2**20
 MAX_BINARY_BYTES = 256 * 2**20
 MAX_WORKBOOK_BYTES = 1024 * 2**20  # unpacked
+MAX_WORKBOOK_CELLS = 20_000_000
 _ENDINGS = re.compile(r"\.(csv|tsv|txt|dpt|prn|asc|xlsx?|sp[agc]|j?dx|jcm|jcamp|\d+)$", re.I)
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -65,15 +66,11 @@ def _lines(text: io.TextIOWrapper, path: Path) -> Iterator[str]:
 
 def _workbook_lines(path: Path, start: bytes) -> Iterator[str]:
     """The first visible sheet with a table in it, as the lines of a CSV file."""
-    import zipfile
-
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with library(path, "workbook"):
         if start.startswith(_ZIP):
-            with zipfile.ZipFile(path) as archive:
-                if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                    raise InputError("the workbook is too large: save it as CSV", path)
+            _check_workbook(path)
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         visible = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
@@ -88,6 +85,24 @@ def _workbook_lines(path: Path, start: bytes) -> Iterator[str]:
         line.truncate()
         writer.writerow(map(_cell, row))
         yield line.getvalue()
+
+
+def _check_workbook(path: Path) -> None:
+    """The library makes room for every cell up to the last one used, and aborts if it cannot."""
+    import zipfile
+
+    with zipfile.ZipFile(path) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise InputError("the workbook is too large: save it as CSV", path)
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                used = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', part.read(4096))
+            if used:
+                width = reduce(lambda number, letter: 26 * number + letter - 64, used[1], 0)
+                if width * int(used[2]) > MAX_WORKBOOK_CELLS:
+                    corner = (used[1] + used[2]).decode()
+                    cause = f"a sheet reaches cell {corner}: delete stray cells, or save it as CSV"
+                    raise InputError(cause, path)
 
 
 def _cell(value: object) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -99,7 +100,7 @@ def _galactic(path: Path) -> Table:
 
     with library(path, "SPC file"):
         with path.open("rb") as file:
-            flags, version, points = struct.unpack("<BB2xI", file.read(8))
+            flags, version, points = struct.unpack("BB2x4s", file.read(8))
         if version == 0x4D:
             cause = (
                 "an SPC file in the old layout (version 4D): save it again as a current SPC file"
@@ -107,8 +108,7 @@ def _galactic(path: Path) -> Table:
             raise InputError(cause, path)
         if flags & 0x40:
             raise InputError("each of its spectra has an axis of its own", path)
-        if version == 0x4B:
-            _check_count(points, path)
+        _check_count(int.from_bytes(points, "big" if version == 0x4C else "little"), path)
         read = SPCFile(path)
         y = np.array([part.y for part in read])
         return _table(path, read.x, y, read.x_unit, headers.y_unit(read.y_unit), [read.date])
@@ -118,6 +118,10 @@ def _opus(path: Path) -> Table:
     from brukeropus import read_opus
 
     with library(path, "OPUS file"):
+        content = path.read_bytes()
+        for count in re.findall(rb"NPT\0\0\0\x02\0(....)", content, re.S):
+            if 4 * int.from_bytes(count, "little") > len(content):
+                raise ValueError("it declares more points than it holds")
         read = read_opus(path)
         key = next((key for key in _OPUS_BLOCKS if key in read.all_data_keys), None)
         if key is None:
