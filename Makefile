@@ -19,8 +19,8 @@ lint: .venv/test.done
 	.venv/bin/lint-imports --no-cache
 
 bench: .venv/test.done
-	.ci/packages mosquitto chromium time
-	PYTHONPATH=tests .venv/bin/python -m benchmarks $(ARGS)
+	.ci/packages mosquitto mosquitto-clients chromium time
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests .venv/bin/python -m benchmarks $(ARGS)
 
 models: .venv/test.done
 	.venv/bin/python -m fermwatch_export.shipped

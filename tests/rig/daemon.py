@@ -27,11 +27,14 @@ class Daemon:
 
     def holds(self, port):
         """Whether it has the port open, and waits on it: opening discards what came before."""
-        process = Path(f"/proc/{self.process.pid}")
         with suppress(OSError):
-            opened = any(fd.resolve() == port.resolve() for fd in (process / "fd").iterdir())
-            waits = [(task / "wchan").read_text() for task in (process / "task").iterdir()]
-            return opened and sum("poll" in wait or "select" in wait for wait in waits) >= 2
+            waits = [
+                task.read_text() for task in Path(f"/proc/{self.process.pid}").glob("task/*/wchan")
+            ]
+            return (
+                has_open(self.process.pid, port)
+                and sum("poll" in w or "select" in w for w in waits) >= 2
+            )
         return False
 
     def kill(self):
@@ -44,6 +47,12 @@ class Daemon:
         assert "Traceback" not in self.log.read_text(), self.log.read_text()
 
     __enter__, __exit__ = start, stop
+
+
+def has_open(pid, port):
+    with suppress(OSError):
+        return any(fd.resolve() == port.resolve() for fd in Path(f"/proc/{pid}/fd").iterdir())
+    return False
 
 
 def ask(listener, command, user="ann", channel="command", **args):

@@ -8,17 +8,18 @@ import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from msgspec.structs import replace
 
 from fermwatch.config.broker import NAME, BrokerSettings
-from fermwatch.config.loading import load_config
-from fermwatch.config.node import Config
 from fermwatch.mqtt.client import Login
 from fermwatch.mqtt.link import Link
 from fermwatch_device.errors import InputError
+
+if TYPE_CHECKING:
+    from fermwatch.config.node import Config
 
 USUAL = (Path("fermwatch.toml"), Path("/etc/fermwatch/fermwatch.toml"))
 
@@ -40,7 +41,9 @@ UserOption = Annotated[
 ]
 
 
-def find_config(path: Path | None) -> Config:
+def find_config(path: Path | None) -> "Config":
+    from fermwatch.config.loading import load_config  # brings numpy, which --broker spares
+
     found = path or next((usual for usual in USUAL if usual.exists()), None)
     if found is None:
         raise InputError(f"there is no {USUAL[0]} here: name the node's config with --config")

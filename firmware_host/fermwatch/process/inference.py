@@ -62,7 +62,9 @@ def breach(model: Model, present: Mapping[str, Present], contents: Contents) -> 
     """What stands in place of predictions while a condition of validity is broken or unchecked."""
     for condition in model.card.conditions:
         if contents.outside.get(_key(condition), 0.0) > condition.hours * HOUR:
-            span = f"{condition.low:g} to {condition.high:g}"
+            span = f"{condition.low:g} to {condition.high:g}" + " °C" * (
+                condition.quantity == "temperature"
+            )
             reason = f"The batch's {condition.quantity} was outside {span}, where the model holds"
             return model.withhold(Status.OFF_SPEC, f"{reason}, for over {condition.hours:g} h")
         if (given := present.get(condition.quantity)) and given.estimate.value is None:

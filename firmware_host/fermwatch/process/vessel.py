@@ -23,6 +23,7 @@ class Vessel:
         self.name, self.wiring, self.settings = name, wiring, wiring.settings
         self.memory = memory = memory or VesselMemory(Contents(now.steady, now.steady))
         self._out: list[Message] = []
+        self._told_baselines: list[float | None] = []
         self.panel = Panel(memory.alarms, _alarms(wiring), self.send, now, memory.state != "in_use")
         self.values = Values(wiring, memory, self.panel, self.send, now)
         self.adviser = advice.Adviser(self.values)
@@ -89,6 +90,8 @@ class Vessel:
         self._derive(now, aging=now.steady >= self.values.aging_due)
         self.values.report_missing(now)
         self.adviser.tick(now)
+        if self._baselines() != self._told_baselines:  # limits on a rise have moved with them
+            self._tell_info(now)
 
     def change_batch(self, command: StartBatch | EndBatch | SetState, now: Now) -> str:
         contents = self.memory.contents
@@ -138,7 +141,7 @@ class Vessel:
 
     def announce(self, now: Now) -> None:
         """Says all that is retained, but for readings."""
-        self.send(self.info(now))
+        self._tell_info(now)
         self.send(batches.batch_message(self.memory, now))
         self.panel.announce(now)
         for quantity in self.memory.charts:
@@ -222,6 +225,17 @@ class Vessel:
 
     def _tell_bias(self, quantity: str, now: Now) -> None:
         self.send(self._assess(quantity, now))
+
+    def _baselines(self) -> list[float | None]:
+        tracks = self.memory.contents.tracks
+        rising = (
+            q for q, limits in self.settings.limits.items() if limits.rise or limits.rise_high
+        )
+        return [tracks[q].baseline if q in tracks else None for q in rising]
+
+    def _tell_info(self, now: Now) -> None:
+        self._told_baselines = self._baselines()
+        self.send(self.info(now))
 
     def _lasts(self, quantity: str, now: Now) -> float:
         source = self.wiring.sources[quantity]

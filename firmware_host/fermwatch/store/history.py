@@ -86,9 +86,14 @@ class History:
             raise InputError(f"{vessel} has had no batch {name!r}. Its latest are: {known}")
         return batches[name]
 
+    def infos(self, vessel: str) -> list[tuple[float, Info]]:
+        """How it was set up, at each start and change."""
+        found = self._durable(f"{vessel}/info", -math.inf, math.inf)
+        return [(ts, message) for ts, message in found if isinstance(message, Info)]
+
     def quantities(self, vessel: str) -> list[str]:
         """All that it has ever had. Raises InputError for a vessel that has no history."""
-        infos = [m for _, m in self._durable("*/info", -math.inf, math.inf) if isinstance(m, Info)]
+        infos = [info for _, info in self.infos("*")]
         if vessel not in (known := sorted({str(info.vessel) for info in infos})):
             raise InputError(f"no vessel {vessel!r} has a history here, only: {', '.join(known)}")
         own = (each.quantity for info in infos if info.vessel == vessel for each in info.quantities)

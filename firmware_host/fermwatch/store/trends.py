@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, pairwise
 from statistics import fmean, median
 from typing import Any
@@ -45,7 +45,7 @@ def summarise(db: sqlite3.Connection, first: int, last: int) -> None:
 
 def trend(db: sqlite3.Connection, topic: str, start: float, end: float, points: int) -> TrendResult:
     rows = list(_rows(db, topic, start, end))
-    width = max((end - start) / points, 1e-3)
+    width = max((end - start) / points, BUCKET if end - start > FINE else 1e-3)
     thinned: list[tuple[Any, ...]] = []
     for _, group in groupby(rows, lambda row: (row[0] - start) // width):
         times, parts = zip(*group, strict=True)
@@ -64,22 +64,25 @@ def trend(db: sqlite3.Connection, topic: str, start: float, end: float, points: 
 def _rows(
     db: sqlite3.Connection, topic: str, start: float, end: float
 ) -> Iterator[tuple[float, Summary]]:
-    """Summed-up buckets as far as they go, and the readings themselves from there."""
-    coarse: Iterable[tuple[float, Summary]] = ()
-    if end - start > FINE:
-        first, last = int(start // BUCKET), int(end // BUCKET)
-        query = (
-            "SELECT * FROM trends WHERE bucket >= ? AND bucket < ? AND topic = ? ORDER BY bucket"
-        )
-        found = db.execute(query, (first, last, topic))
-        coarse = [((bucket + 0.5) * BUCKET, tuple(rest)) for bucket, _, *rest in found]
-        newest = db.execute("SELECT max(bucket) FROM trends WHERE bucket < ?", (last,)).fetchone()[
-            0
-        ]
-        start = start if newest is None else max(start, (newest + 1) * BUCKET)
+    """Summed-up buckets where they lie wholly within the span, and the readings at its ends."""
+    first, last = math.ceil(start / BUCKET), math.floor(end / BUCKET)
+    newest = db.execute("SELECT max(bucket) FROM trends WHERE bucket < ?", (last,)).fetchone()[0]
+    if end - start <= FINE or newest is None or newest < first:
+        return _readings(db, topic, start, end)
+    query = "SELECT * FROM trends WHERE bucket BETWEEN ? AND ? AND topic = ? ORDER BY bucket"
+    buckets = db.execute(query, (first, newest, topic))
+    return chain(
+        _readings(db, topic, start, first * BUCKET),
+        (((bucket + 0.5) * BUCKET, tuple(rest)) for bucket, _, *rest in buckets),
+        _readings(db, topic, (newest + 1) * BUCKET, end),
+    )
+
+
+def _readings(
+    db: sqlite3.Connection, topic: str, start: float, end: float
+) -> Iterator[tuple[float, Summary]]:
     query = "SELECT ts, payload FROM records WHERE ts BETWEEN ? AND ? AND topic = ? ORDER BY ts"
-    fine = db.execute(query, (start, end, topic))
-    return chain(coarse, ((ts, _summary(payload)) for ts, payload in fine))
+    return ((ts, _summary(payload)) for ts, payload in db.execute(query, (start, end, topic)))
 
 
 def _summary(payload: bytes) -> Summary:

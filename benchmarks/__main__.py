@@ -1,0 +1,13 @@
+"""Runs the named benchmarks, or all that need nothing but the test environment."""
+
+import subprocess
+import sys
+
+ALL = (
+    *("inference", "tables", "predict", "node", "training", "calibration", "drift", "growth"),
+    *("records", "dashboard", "drivers", "delivery", "soak"),
+)
+
+for name in sys.argv[1:] or ALL:
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
