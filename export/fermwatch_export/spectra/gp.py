@@ -45,7 +45,7 @@ def fit_process(z: Floats, y: Floats, rng: np.random.Generator) -> Process:
     logs = minimize(
         _cost,
         start,
-        (z[tuning], target[tuning], start, np.r_[np.full(width, 1.5), 3, 3, 3]),
+        (z[tuning], target[tuning], start, np.r_[np.ones(width), 3, 3, 3]),
         "L-BFGS-B",
         jac=True,
         bounds=[(-7, 3)] * width + [(-5, 3), (-5, 3), (-6, 1)],

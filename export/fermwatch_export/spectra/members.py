@@ -10,7 +10,10 @@ import numpy as np
 from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
 from fermwatch_export.spectra.cars import Selection
+from fermwatch_export.spectra.gmr import Mixture
 from fermwatch_export.spectra.pretreatment import Scatter
+
+DISAGREEMENT = 2.0  # members share part of their error, so their spread understates it
 
 
 class Curve(Protocol):
@@ -31,6 +34,9 @@ class Name(NamedTuple):
         return ", ".join(filter(None, self))
 
 
+Weights = dict[Name, float]
+
+
 @dataclass(frozen=True, eq=False)
 class Member:
     """Filter, selection and projection are all linear, and are folded into `weights`."""
@@ -43,6 +49,44 @@ class Member:
 
     def scores(self, corrected: Floats) -> Floats:
         return corrected @ self.weights + self.offset
+
+
+@dataclass(frozen=True)
+class Blend:
+    members: dict[Name, Member]
+    weights: Weights
+
+    @property
+    def lone_mixture(self) -> tuple[Member, Mixture] | None:
+        first, *others = self.members.values()
+        return (first, first.curve) if isinstance(first.curve, Mixture) and not others else None
+
+    def predict(self, x: Floats) -> tuple[Floats, Floats]:
+        """Values, and the doubt about each: a lone GMR's variance, or that between the members."""
+        if lone := self.lone_mixture:
+            member, mixture = lone
+            return mixture.moments(member.scores(member.scatter(x)))
+        each = predict_each(self.members.values(), x)
+        weights = np.array([self.weights[name] for name in self.members])
+        values = each @ weights
+        return values, DISAGREEMENT * (each - values[:, None]) ** 2 @ weights
+
+    def graph(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        scatters = {member.scatter.kind: member.scatter for member in self.members.values()}
+        corrected = {kind: scatter.graph(x) for kind, scatter in scatters.items()}
+        columns = []
+        for member in self.members.values():
+            z = corrected[member.scatter.kind].affine(member.weights, member.offset)
+            if lone := self.lone_mixture:
+                return lone[1].moments_graph(z)
+            columns.append(member.curve.graph(z) if member.curve else z)
+        if len(columns) == 1:
+            return columns[0], None
+        each = columns[0].op("Concat", *columns[1:], axis=1)
+        weights = np.array([[self.weights[name]] for name in self.members])
+        value = each @ weights
+        apart = each - value
+        return value, (apart * apart) @ (DISAGREEMENT * weights)
 
 
 def predict_each(members: Iterable[Member], x: Floats) -> Floats:

@@ -10,12 +10,11 @@ from scipy.optimize import nnls
 from fermwatch_device.samples import Floats
 from fermwatch_export.spectra import regressors
 from fermwatch_export.spectra.folds import Integers, split
-from fermwatch_export.spectra.members import Member, Name
+from fermwatch_export.spectra.members import Member, Name, Weights
 from fermwatch_export.spectra.pretreatment import MSC, PRETREATMENTS, SNV, Pretreatment
 from fermwatch_export.spectra.regressors import Candidates, Treated
 
 Regressor = Callable[[Treated], Candidates]
-Weights = dict[Name, float]
 OWN_ERROR = 0.3
 MAX_MEMBERS, MIN_WEIGHT = 10, 0.02  # each member costs time on the node
 BLENDED = [treatment for treatment in PRETREATMENTS if treatment != MSC]  # MSC is much like SNV

@@ -96,7 +96,7 @@ def cautions(calibration: Calibration, data: Dataset) -> list[str]:
 def suspects(calibration: Calibration, data: Dataset) -> list[str]:
     """Training rows to look into. They stay in the model: only the user can say they are wrong."""
     held_out = calibration.nested.held_out
-    scaled = np.abs(held_out - data.y) / calibration.spreads
+    scaled = np.abs(held_out - data.y) / calibration.half_widths
     far = scaled > SUSPECT * np.quantile(scaled, 0.9) / 1.645
     odd = calibration.distances.max(1) > 1
     lines = []

@@ -7,32 +7,11 @@ import numpy as np
 
 from fermwatch_device.samples import Floats
 from fermwatch_export.spectra.folds import FOLDS, Integers, Mask, blocks, split
-from fermwatch_export.spectra.gmr import Mixture
-from fermwatch_export.spectra.members import Member, Name, predict_each
-from fermwatch_export.spectra.methods import Method, Weights
+from fermwatch_export.spectra.members import Blend, Member, Name, Weights, predict_each
+from fermwatch_export.spectra.methods import Method
 
 Progress = Callable[[Sequence[Mask]], Iterable[Mask]]
 """Wraps the list of fits, as `rich.progress.track` does."""
-
-
-@dataclass(frozen=True)
-class Blend:
-    members: dict[Name, Member]
-    weights: Weights
-
-    @property
-    def lone_mixture(self) -> tuple[Member, Mixture] | None:
-        """A GMR that stands alone lends its own variance to the interval."""
-        first, *others = self.members.values()
-        return (first, first.curve) if isinstance(first.curve, Mixture) and not others else None
-
-    def predict(self, x: Floats) -> tuple[Floats, Floats]:
-        """Values, and the variance that a lone GMR gives them."""
-        if lone := self.lone_mixture:
-            member, mixture = lone
-            return mixture.moments(member.scores(member.scatter(x)))
-        each = predict_each(self.members.values(), x)
-        return each @ np.array(list(self.weights.values())), np.zeros(len(x))
 
 
 @dataclass(frozen=True)
@@ -40,7 +19,7 @@ class Nested:
     blend: Blend  # fitted to all rows
     folds: Mask
     held_out: Floats  # each row's prediction by the model that was built without its fold
-    variances: Floats
+    doubts: Floats
 
 
 def cross_validate(
@@ -75,12 +54,12 @@ def cross_validate(
     def blend(fold: Mask, weights: Weights) -> Blend:
         return Blend({name: members[fold.tobytes()][name] for name in weights}, weights)
 
-    held_out, variances = np.empty((2, len(y)))
+    held_out, doubts = np.empty((2, len(y)))
     for fold, others in zip(folds, inner, strict=True):
         chosen = blend(fold, method.choose(residuals(fold, others)))
-        held_out[fold], variances[fold] = chosen.predict(x[fold])
+        held_out[fold], doubts[fold] = chosen.predict(x[fold])
     final = blend(nothing, method.choose(residuals(nothing, folds)))
-    return Nested(final, folds, held_out, variances)
+    return Nested(final, folds, held_out, doubts)
 
 
 def _inner_folds(folds: Mask, index: int) -> Mask:

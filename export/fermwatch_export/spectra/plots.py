@@ -94,7 +94,7 @@ def coverage(calibration: Calibration, data: Dataset) -> Figure:
     order = np.argsort(data.y, kind="stable")
     errors = (calibration.nested.held_out - data.y)[order]
     half, inside = (
-        calibration.factor * calibration.spreads[order],
+        calibration.half_widths[order],
         calibration.covered(data.y)[order],
     )
     ranks = np.arange(len(order)) + 1

@@ -140,7 +140,9 @@ def test_a_graph_that_disagrees_with_its_trainer_replaces_no_model(pls, model, t
     graph = Graph(61)
     rounded = graph.x.cast(np.float16).cast(np.float64)
     lossy = graph.finish(graph.include(pls.calibration_.graph(), rounded))
-    narrower = replace(pls.calibration_, factor=1.0).graph()
+    narrower = replace(
+        pls.calibration_, interval=replace(pls.calibration_.interval, factor=1.0)
+    ).graph()
     for wrong in lossy, narrower:
         with pytest.raises(InputError, match="graph and trainer differ"):
             export(wrong, model.card, X, pls.calibration_.predict(X), path)
