@@ -11,12 +11,19 @@ from pathlib import Path
 import psutil
 
 from benchmarks.timing import row
+from rig.archive import fill
 from rig.broker import Broker, Listener, free_port, listening
+from rig.daemon import Daemon
 from rig.dashboard import Dashboard, chromium, publish, vessel_messages
 from rig.waiting import until
 
 FLEETS = ((5, 4), (50, 4), (1, 32))  # nodes, and vessels on each
 ROUNDS = 5
+
+DRAWN = """(days) => [...document.querySelectorAll(".nicegui-echart")].filter((element) => {
+  const line = getElement(element).chart?.getOption()?.series.find((one) => one.name == "Value");
+  return line?.data.length > 200 && Math.round((Date.now() - line.data[0][0]) / 864e5) == days;
+}).length == 2"""
 
 PEER = """
 import json, sys
@@ -57,12 +64,14 @@ def peer(folder, broker):
     port, script = free_port(), folder / "peer.py"
     script.write_text(PEER)
     command = [sys.executable, script, str(broker.port), str(port)]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         try:
             until(lambda: listening(port), 60)
             yield process, f"http://127.0.0.1:{port}"
         finally:
-            process.kill()
+            process.terminate()
 
 
 def first_paint(page, url, values):
@@ -95,10 +104,32 @@ def compare(browser, folder, nodes, vessels):
             row(f"Server's memory, {size}", *memory, "MB")
 
 
+def month(browser, folder):
+    """From the tap on "Month" until both charts hold a month, from a real daemon's history."""
+    fill(folder / "state", days=30, every=300)
+    vessel = """[vessels.v0]
+    instruments = [{ driver = "ezo-rtd", port = "rtd" }, { driver = "ezo-ph", port = "ph" }]"""
+    with (
+        Broker(folder) as broker,
+        Daemon(folder, broker, vessel),
+        Dashboard(folder, broker) as ours,
+    ):
+        page, times = browser.new_page(), []
+        page.goto(f"{ours.url}/vessel/n1/v0")
+        for _ in range(ROUNDS):
+            for span, days in (("Day", 1), ("Month", 30)):
+                start = time.perf_counter()
+                page.get_by_role("button", name=span).dispatch_event("click")
+                page.wait_for_function(DRAWN, arg=days)
+            times.append(time.perf_counter() - start)
+        print(f"A month of two quantities, from the tap: {statistics.median(times):.2f} s")
+
+
 def main() -> None:
     with chromium() as browser, tempfile.TemporaryDirectory() as folder:
         for nodes, vessels in FLEETS:
             compare(browser, Path(folder), nodes, vessels)
+        month(browser, Path(folder))
 
 
 if __name__ == "__main__":

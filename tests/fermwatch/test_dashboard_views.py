@@ -17,9 +17,10 @@ from fermwatch.dashboard.fleet import Fleet, Node
 from fermwatch.dashboard.forms import read_number
 from fermwatch.dashboard.wording import number
 from fermwatch.messages import Bias, Forecast, Growth, Verdict, timestamp
+from fermwatch.mqtt.embedded import embedded_broker
 from fermwatch.requests import TrendResult
 from fermwatch_device.errors import InputError
-from rig.broker import Broker, Listener
+from rig.broker import Broker, Listener, free_port
 from rig.dashboard import alarm, publish, reading, vessel_messages
 
 NOW = time.time()
@@ -102,7 +103,7 @@ def test_a_stale_verdict_never_says_fit():
     until = timestamp(NOW + 600)
     fit = Verdict(ts=TS, verdict="fit", verdict_code=0, reasons="Cold; Young", valid_until=until)
     forecast = Forecast(ts=TS, quantity="dead_cells", limit=5, hours_left=9, message="5 % in 9 h")
-    assert "Fit to pitch Cold Young 5 % in 9 h" in said(fit, forecast)
+    assert "Fit to pitch Cold Young Dead cells: 5 % in 9 h" in said(fit, forecast)
     assert "Fit" not in said(fit, forecast, after=601)
 
 
@@ -143,13 +144,19 @@ def test_a_number_keeps_three_digits(value):
     assert float(number(value)) == pytest.approx(value, rel=5.1e-3, abs=1e-300)
 
 
-def test_a_large_fleet_loads_whole_from_a_broker_with_the_default_queue(tmp_path):
-    async def load():
-        feed = Feed(BrokerSettings(broker.url), "ann")
-        state = await feed.settled(60)
-        feed.close()
-        return state, sum(len(vessel.latest) for vessel in feed.fleet.vessels())
+def load(url):
+    """The feed's state and its cause, and how many messages it holds."""
 
+    async def main():
+        feed = Feed(BrokerSettings(url), "ann")
+        found = await feed.settled(60), feed.cause, sum(len(v.latest) for v in feed.fleet.vessels())
+        feed.close()
+        return found
+
+    return asyncio.run(main())
+
+
+def test_a_large_fleet_loads_whole_from_a_broker_with_the_default_queue(tmp_path):
     messages = [message for name in "abcd" for message in vessel_messages(name)]
     with (
         Broker(tmp_path, "allow_anonymous true\nmax_queued_messages 1000") as broker,
@@ -157,4 +164,10 @@ def test_a_large_fleet_loads_whole_from_a_broker_with_the_default_queue(tmp_path
     ):
         for node in range(50):
             publish(sender.client, f"n{node}", messages)
-        assert asyncio.run(load()) == ("live", 50 * len(messages))
+        assert load(broker.url) == ("live", "", 50 * len(messages))
+    assert load(broker.url) == ("lost", "Connection refused", 0)
+
+
+def test_the_embedded_broker_is_spoken_to_in_its_own_protocol():
+    with embedded_broker(port := free_port()):
+        assert load(f"mqtt://127.0.0.1:{port}") == ("live", "", 0)

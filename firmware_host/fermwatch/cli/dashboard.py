@@ -1,6 +1,7 @@
 """`fermwatch dashboard`."""
 
 import getpass
+import re
 import socket
 from contextlib import suppress
 from importlib import import_module
@@ -17,7 +18,7 @@ from fermwatch.cli.remote import (
     find_broker,
     find_login,
 )
-from fermwatch.config.broker import is_loopback
+from fermwatch.config.broker import NAME, is_loopback
 from fermwatch.daemon.systemd import notify
 from fermwatch.mqtt.client import make_client
 from fermwatch_device.errors import InputError
@@ -51,6 +52,8 @@ def dashboard(
         raise InputError("it needs --cert", "--key")
     if public and user:
         raise InputError("beyond this machine, each user logs in for themselves", "--user")
+    if node and not re.fullmatch(NAME, node):
+        raise InputError(f"{node!r} is no node's name", "--node")
     settings, _ = find_broker(config, broker, ca_file)
     if public:
         make_client(settings, login=("anyone", "any password"))  # fails now, not at each login

@@ -3,7 +3,7 @@
 from fermwatch.dashboard.fleet import Place
 from fermwatch.dashboard.tree import Tree, button, el, when
 from fermwatch.dashboard.wording import FITNESS, STATUS, harvest, number, title
-from fermwatch.messages import Bias, Forecast, Growth, QuantityInfo, Reading, Verdict
+from fermwatch.messages import Bias, Forecast, Growth, Reading, Verdict
 from fermwatch_device.status import Status
 
 Answer = tuple[str, str, list[Tree | str]]
@@ -15,9 +15,8 @@ STALE: Answer = ("stale", "Unknown", ["The values behind this are stale"])
 def answers(vessel: Place, now: float) -> dict[str, Tree]:
     asked = {"When do I harvest?": _harvest(vessel, now), "Can I pitch?": _pitch(vessel, now)}
     parts = {question: _card(question, answer) for question, answer in asked.items() if answer}
-    predicted = [q for q in vessel.info.quantities if q.predicted] if vessel.info else []
-    if predicted:
-        models = (_trust(vessel, quantity, now) for quantity in predicted)
+    if vessel.predicted:
+        models = (_trust(vessel, quantity, now) for quantity in vessel.predicted)
         parts["trust"] = el(".card.answer", el("h3", "Can I trust the model?"), *models)
     return parts
 
@@ -64,13 +63,13 @@ def _pitch(vessel: Place, now: float) -> Answer | None:
     if not vessel.current("verdict", now):
         return STALE
     look = {"do_not_pitch": "high", "test_first": "medium"}.get(verdict.verdict, "")
-    forecasts = [f.message for f in vessel.all(Forecast) if f.hours_left is not None]
+    due = [forecast for forecast in vessel.all(Forecast) if forecast.hours_left is not None]
+    forecasts = [f"{title(forecast.quantity)}: {forecast.message}" for forecast in due]
     reasons = [reason[:1].upper() + reason[1:] for reason in verdict.reasons.split("; ")]
     return look, FITNESS[verdict.verdict], [*filter(None, reasons), *forecasts]
 
 
-def _trust(vessel: Place, about: QuantityInfo, now: float) -> Tree:
-    name = about.quantity
+def _trust(vessel: Place, name: str, now: float) -> Tree:
     reading, bias = vessel.get(f"reading/{name}", Reading), vessel.get(f"bias/{name}", Bias)
     look, why = "", bias.message if bias and bias.samples else None
     if reading is None or not vessel.current(f"reading/{name}", now):

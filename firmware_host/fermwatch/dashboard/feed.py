@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 from paho.mqtt.client import MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -16,7 +18,7 @@ from fermwatch.config.broker import NAME, BrokerSettings
 from fermwatch.dashboard.fleet import Fleet, Node
 from fermwatch.messages import ROOT, Reply
 from fermwatch.mqtt.client import KEEPALIVE, Login, make_client
-from fermwatch.mqtt.link import TIMEOUT
+from fermwatch.mqtt.link import TIMEOUT, UNSUPPORTED_PROTOCOL
 from fermwatch.requests import new_request
 from fermwatch_device.errors import InputError
 
@@ -33,23 +35,15 @@ class Feed:
     ) -> None:
         self.user, self.fleet = user, Fleet()
         self.state: State = "connecting"
-        self._only = node
+        self.cause = ""  # of the last failure to connect
+        self._login, self._only = login, node
         self._loop = asyncio.get_running_loop()
         self._settled = asyncio.Event()
         self._followed: set[str] = set()
         self._queue: deque[str] = deque()
         self._replies: dict[str | None, asyncio.Future[Reply]] = {}
         self._sent: dict[int, str] = {}
-
-        client = self._client = make_client(broker, login=login)
-        client.on_connect = lambda _c, _u, _f, code, _p: self._hand(self._connected, code)
-        client.on_connect_fail = client.on_disconnect = lambda *_: self._hand(self._lost)
-        client.on_subscribe = lambda *_: self._hand(self._subscribed)
-        client.on_publish = lambda _c, _u, mid, code, _p: self._hand(self._published, mid, code)
-        client.on_message = lambda _c, _u, message: self._hand(self._received, message)
-        client.reconnect_delay_set(1, 4)
-        client.connect_async(broker.host, broker.port, KEEPALIVE)
-        client.loop_start()
+        self._connect(broker)
 
     async def settled(self, timeout: float = TIMEOUT) -> State:
         """Waits until the fleet is loaded, or the first attempt has failed."""
@@ -60,8 +54,7 @@ class Feed:
     def close(self, state: State = "closed") -> None:
         self._lost()
         self.state = state
-        self._client.disconnect()
-        self._loop.run_in_executor(None, self._client.loop_stop)
+        self._disconnect()
 
     async def ask(
         self, node: str, command: str, args: dict[str, Any], channel: str = "command"
@@ -85,26 +78,50 @@ class Feed:
             raise InputError(reply.message)
         return reply
 
-    def _hand(self, method: Callable[..., None], *args: object) -> None:
-        def call() -> None:
-            if self.state not in ("refused", "closed"):
-                method(*args)
+    def _connect(self, broker: BrokerSettings) -> None:
+        def hand(method: Callable[..., None], *args: object) -> None:
+            def call() -> None:
+                if client is self._client and self.state not in ("refused", "closed"):
+                    method(*args)
 
-        with suppress(RuntimeError):  # the loop has ended
-            self._loop.call_soon_threadsafe(call)
+            with suppress(RuntimeError):  # the loop has ended
+                self._loop.call_soon_threadsafe(call)
 
-    def _connected(self, code: ReasonCode) -> None:
+        client = self._client = make_client(broker, login=self._login)
+        client.on_connect = lambda _c, _u, _f, code, _p: hand(self._connected, broker, code)
+        client.on_connect_fail = lambda *_: hand(self._lost, sys.exception())
+        client.on_disconnect = lambda *_: hand(self._lost)
+        client.on_subscribe = lambda *_: hand(self._subscribed)
+        client.on_publish = lambda _c, _u, mid, code, _p: hand(self._published, mid, code)
+        client.on_message = lambda _c, _u, message: hand(self._received, message)
+        client.reconnect_delay_set(1, 4)
+        client.connect_async(broker.host, broker.port, KEEPALIVE)
+        client.loop_start()
+
+    def _disconnect(self) -> None:
+        self._client.disconnect()
+        self._loop.run_in_executor(None, self._client.loop_stop)
+
+    def _connected(self, broker: BrokerSettings, code: ReasonCode) -> None:
         if str(code) in BAD_LOGIN:
             self.close("refused")
-        elif not code.is_failure:
+        elif code.value == UNSUPPORTED_PROTOCOL and broker.protocol == "5":
+            self._disconnect()
+            self._connect(replace(broker, protocol="3.1.1"))
+        elif code.is_failure:
+            self._lost(code)
+        else:
+            self.cause = ""
             self.state, self._followed, self._queue = "loading", set(), deque([BARRIER])
             self._client.subscribe(f"{ROOT}/{self._only or '+'}/status")
 
-    def _lost(self) -> None:
+    def _lost(self, cause: object = None) -> None:
         self.state = "lost"
+        if cause is not None:
+            self.cause = str(getattr(cause, "strerror", None) or cause)
         self._settled.set()
         for node in self.fleet.nodes.values():
-            node.online = False
+            node.online, node.absence = False, "No contact"
 
     def _subscribed(self) -> None:
         """A node at a time: Mosquitto drops the retained messages that overflow a client's queue.

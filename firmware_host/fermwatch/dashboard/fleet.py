@@ -14,6 +14,7 @@ from fermwatch.messages import (
     Health,
     Info,
     Message,
+    QuantityInfo,
     Reading,
     Verdict,
     epoch_seconds,
@@ -59,14 +60,24 @@ class Place:
         return batch.state if batch else "in_use"
 
     @property
-    def predicted(self) -> set[str]:
-        return {q.quantity for q in self.info.quantities if q.predicted} if self.info else set()
+    def quantities(self) -> list[QuantityInfo]:
+        """First what the vessel is watched for: a tank's temperature, and any predictions."""
+        info = self.info
+        if info is None:
+            return []
+        chief = ("temperature", "dead_cells") if info.kind == "storage" else ()
+        return sorted(
+            info.quantities, key=lambda q: (q.quantity not in chief, not q.predicted, q.quantity)
+        )
+
+    @property
+    def predicted(self) -> list[str]:
+        return [about.quantity for about in self.quantities if about.predicted]
 
     @property
     def readings(self) -> list[Reading]:
-        """Predictions first, as they are what the vessel is watched for."""
-        predicted = self.predicted
-        return sorted(self.all(Reading), key=lambda r: (r.quantity not in predicted, r.quantity))
+        order = {about.quantity: place for place, about in enumerate(self.quantities)}
+        return sorted(self.all(Reading), key=lambda r: (order.get(r.quantity, 1e9), r.quantity))
 
     def current(self, leaf: str, now: float) -> bool:
         return self.node.online and now <= self.expires.get(leaf, 0)
@@ -75,6 +86,7 @@ class Place:
 class Node:
     def __init__(self, name: str) -> None:
         self.name, self.online = name, False
+        self.absence = "Offline"  # what to call it when it is not online
         self.own = Place(self)
         self.vessels: dict[str, Place] = {}
         self.unreadable: set[str] = set()  # topics, perhaps of a newer Fermwatch

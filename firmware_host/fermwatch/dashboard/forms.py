@@ -88,7 +88,7 @@ def _end_batch(place: Place, _: dict[str, Any]) -> Form:
 
 
 def _lab(place: Place, _: dict[str, Any]) -> Form:
-    known = sorted(place.info.quantities if place.info else [], key=lambda q: not q.predicted)
+    known = place.quantities
     choices = {q.quantity: title(q.quantity) + (f", {q.unit}" if q.unit else "") for q in known}
     if place.info and place.info.kind == "storage":
         choices |= {name: f"{title(name)}, %" for name in COUNTED}
@@ -97,7 +97,7 @@ def _lab(place: Place, _: dict[str, Any]) -> Form:
         Field("value", "Result", "number", True),
         Field("at", "Sampled", "time"),
     ]
-    if place.get("spectrum", Spectrum) and not any(q.predicted for q in known):
+    if place.get("spectrum", Spectrum) and not place.predicted:
         fields[0] = Field("quantity", "Quantity to calibrate for, such as od600", needed=True)
     return Form("Enter lab result", "lab", fields)
 

@@ -89,7 +89,7 @@ def vessel(request: Request, node: str, name: str) -> None:
         }
 
     trends = Trends(History(_show(request, view), node, name))
-    ui.timer(0.2, trends.refresh)
+    ui.timer(0.1, trends.refresh)
 
 
 def _vessel_head(place: Place, now: float) -> Tree:
@@ -143,5 +143,5 @@ def _frame(session: Session, path: str) -> dict[str, Tree]:
         parts["broker"] = el("p.banner", "Loading. What is shown may be incomplete.", role="status")
     elif feed.state != "live":
         text = "No connection to the broker. Nothing here is current, and no alarm can arrive."
-        parts["broker"] = el("p.banner.lost", text, role="alert")
+        parts["broker"] = el("p.banner.lost", text, feed.cause and f" ({feed.cause})", role="alert")
     return parts

@@ -46,6 +46,8 @@ class Sessions:
 
     async def admit_local(self, user: str, login: Login | None) -> None:
         """Lets visitors in without a login, for as long as the broker accepts this one or none."""
+        if not re.fullmatch(USER, user):
+            raise InputError(f"{user!r} is unfit for a topic", "--user")
         feed = Feed(self._broker, user, login, self._node)
         self._local = Session(feed, logged_in=False)
         if await feed.settled(3) == "refused" and login:
@@ -102,7 +104,7 @@ class Sessions:
         if state in ("loading", "live"):
             raise InputError("The broker does not check passwords, so nobody can log in.")
         if state != "refused" or feed.state not in ("loading", "live"):
-            raise InputError("The broker cannot be reached, so the login cannot be checked.")
+            raise InputError(f"The broker cannot be reached to check the login. {impostor.cause}")
 
     def _tidy(self) -> None:
         for session in sorted(self._sessions.values(), key=lambda s: s.seen)[:-MAX_SESSIONS]:

@@ -61,8 +61,7 @@ class Trends:
     async def _draw_trends(
         self, vessel: Place, batch: Batch | None, start: float, now: float
     ) -> None:
-        known = vessel.info.quantities if vessel.info else []
-        quantities = sorted(known, key=lambda q: (not q.predicted, q.quantity))
+        quantities = vessel.quantities
         names = [about.quantity for about in quantities]
         if self._earlier[0] != (batch, names):
             found = await self._history.earlier(batch, names) if batch else {}

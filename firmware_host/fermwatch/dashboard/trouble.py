@@ -17,7 +17,7 @@ class Trouble(NamedTuple):
 def vessel_troubles(vessel: Place, now: float) -> list[Trouble]:
     """The worst first. A vessel that cannot be seen ranks below only high alarms."""
     if not vessel.node.online:
-        return [Trouble(75, "stale", "Offline"), *_alarms(vessel)]
+        return [Trouble(75, "stale", vessel.node.absence), *_alarms(vessel)]
     found = _alarms(vessel)
     if vessel.state == "in_use":
         readings = vessel.readings
@@ -37,7 +37,7 @@ def vessel_troubles(vessel: Place, now: float) -> list[Trouble]:
 def node_troubles(node: Node) -> list[Trouble]:
     found = _alarms(node.own)
     if not node.online:
-        found.append(Trouble(76, "stale", "Offline"))
+        found.append(Trouble(76, "stale", node.absence))
     if node.unreadable:
         text = f"Cannot read {min(node.unreadable)}: is the node newer than this dashboard?"
         found.append(Trouble(55, "medium", text))
