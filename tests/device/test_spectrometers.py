@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import contextmanager, suppress
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -62,6 +63,7 @@ def test_absorbance_needs_a_reference_which_outlasts_a_restart(tmp_path, driver,
         emulator.spectrum = lambda: OPAQUE
         ok, message, _ = bench.ask("reference")
         assert (ok, "hardly brighter" in message) == (False, True)
+        bench.fault("No light")
     with running(driver, tmp_path, **settings) as (emulator, bench):
         emulator.spectrum = lambda: BROTH
         assert broth_is_seen(bench)
@@ -71,10 +73,19 @@ def test_absorbance_needs_a_reference_which_outlasts_a_restart(tmp_path, driver,
 def test_scans_are_averaged_before_the_logarithm(tmp_path):
     with running("nirone", tmp_path, average=2) as (emulator, bench):
         bench.ask("reference")
-        turns = iter([None, OPAQUE] * 1000)
+        turns = cycle([None, OPAQUE])
         emulator.spectrum = lambda: next(turns)
         bench.next()
         assert bench.next().values == pytest.approx([np.log10(2)] * 21, abs=1e-5)
+
+
+def test_one_spoiled_scan_does_not_enter_the_reference(tmp_path):
+    with running("nirone", tmp_path) as (emulator, bench):
+        turns = cycle([None, None, BROTH])
+        emulator.spectrum = lambda: next(turns) if emulator.lamp else None
+        assert bench.ask("reference")[0]
+        emulator.spectrum = lambda: BROTH
+        assert broth_is_seen(bench)
 
 
 def test_a_nirone_that_restarted_or_was_swapped(tmp_path):

@@ -24,6 +24,7 @@ MEASURES = {SPECTRUM: ""}
 
 _FILE = "references.json"
 _REMEDY = "put the blank in the light path and run `fermwatch reference`"
+_OPAQUE = 1e-6  # an absorbance of 6
 _LIT = 2  # times the dark signal, below which a reference has seen no light
 
 
@@ -80,7 +81,10 @@ class ReferencedDriver(Driver[S]):
             floor = np.array(dark.values if dark else 0.0)
             full = np.array(reference.values) - floor
             ratio = (values - floor) / np.where(full > 0, full, np.nan)
-            yield Spectrum(absorbance(ratio), axis, "absorbance")
+            if np.mean(ratio > _OPAQUE) < 0.1:
+                yield Fault("No light reaches its detector: check the lamp and the light path")
+            else:  # within a water band, noise takes the signal below the dark scan's
+                yield Spectrum(absorbance(np.maximum(ratio, _OPAQUE)), axis, "absorbance")
 
     def act(self, action: str, args: dict[str, Any]) -> Outcome:
         if action not in ("reference", "dark"):
@@ -115,15 +119,13 @@ class ReferencedDriver(Driver[S]):
         return details
 
     def _scan(self, lamp: bool) -> Scan:
-        axis, values = self._measure(lamp)
-        # Every later spectrum rests on this one, and not every protocol has a checksum.
-        again = self._measure(lamp)[1]
-        apart = np.abs(values - again).max() if len(again) == len(values) else np.inf
-        if lamp and apart > 0.1 * np.abs(values).max():
-            raise ValueError("Two scans of the blank disagree, so none was stored: try again")
-        if not lamp:
-            values = again = np.where(np.abs(values) < np.abs(again), values, again)
-        return Scan(time.time(), self.setup, axis.points.tolist(), ((values + again) / 2).tolist())
+        """The median of three: all later spectra rest on it, and not every line has a checksum."""
+        axes, values = zip(*(self._measure(lamp) for _ in range(3)), strict=True)
+        if len(set(map(len, values))) > 1:
+            raise InstrumentError("Its number of points changed between scans")
+        return Scan(
+            time.time(), self.setup, axes[-1].points.tolist(), np.median(values, 0).tolist()
+        )
 
     def _measure(self, lamp: bool) -> tuple[Axis, Floats]:
         scans = self.scans(lamp)

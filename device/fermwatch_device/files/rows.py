@@ -17,6 +17,7 @@ from fermwatch_device.files.table import Table, Texts, checked_axis, texts
 from fermwatch_device.samples import Axis
 
 MAX_CELLS = 100_000_000  # held at once: 800 MB of spectra
+MAX_NAMED = 16_384  # as many as Excel has
 _CHUNK = 4096  # rows that wait as strings
 _decode_floats = msgspec.json.Decoder(list[float]).decode
 
@@ -27,6 +28,10 @@ class Rows:
         self.header_line, self.header = next(source.rows())
         points, label = headers.axis_points(self.header)
         self.named = [index for index in range(len(self.header)) if index not in points]
+        if len(self.named) > MAX_NAMED:
+            raise source.error(
+                self.header_line, f"more than {MAX_NAMED:,} columns of other than spectra"
+            )
         self.columns = [self.header[index] for index in self.named]
         self.axis: Axis | None = None
         self.order: list[int] = []

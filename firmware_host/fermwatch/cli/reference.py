@@ -9,7 +9,7 @@ from fermwatch.cli.remote import remote
 from fermwatch.mqtt.link import Link
 
 DRIVERS = ("nirone", "nirscan", "neospectra")
-TIMEOUT = 600.0  # a hundred slow scans, taken twice
+TIMEOUT = 600.0  # for three measurements of many slow scans
 
 
 @remote
