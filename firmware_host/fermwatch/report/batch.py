@@ -4,17 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from msgspec.structs import astuple
-
 from fermwatch import __version__
 from fermwatch.messages import Batch, Event, Info, QuantityInfo, epoch_seconds
 from fermwatch.report.chart import Span, chart
 from fermwatch.report.episodes import Episode, episodes
 from fermwatch.report.page import Html, page, table, tag
-from fermwatch.requests import TrendResult
 from fermwatch.store.history import History, span
-from fermwatch.store.schema import BUCKET
-from fermwatch.store.trends import FINE
 from fermwatch_device.durations import spoken
 
 POINTS = 600
@@ -66,9 +61,7 @@ def _section(title: str, rows: list[Row]) -> tuple[Html, Html]:
 
 def _in_force(history: History, vessel: str, start: float, end: float) -> list[tuple[float, Info]]:
     """How the vessel was set up at the start, and at each change."""
-    infos = [
-        (t, m) for t, m in history._durable(f"{vessel}/info", -math.inf, end) if isinstance(m, Info)
-    ]
+    infos = [(t, info) for t, info in history.infos(vessel) if t <= end]
     first = max(sum(t <= start for t, _ in infos) - 1, 0)
     return [(max(t, start), info) for t, info in infos[first:]]
 
@@ -103,8 +96,9 @@ def _curves(
     quantities = {each.quantity: each for _, info in infos for each in info.quantities}
     for name, info in quantities.items():
         title = f"{name} ({info.unit})" if info.unit else name
-        trend = _trend(history, vessel, name, *times)
-        labs = [(t, e.value) for t, e in events if e.quantity == name and e.value is not None]
+        trend = history.trend(vessel, name, *times, POINTS)
+        results = ((t, e.value) for t, e in events if (e.kind, e.quantity) == ("lab", name))
+        labs = [(t, value) for t, value in results if value is not None]
         own = {f"{name}_{suffix}" for suffix in (*LIMITS, "drift", "unavailable")}
         own.add(f"{info.source}_failure")
         alarms = [(e.raised, e.ended or times[1]) for e in raised if e.alarm.alarm in own]
@@ -116,22 +110,6 @@ def _curves(
             yield tag("figure", drawn, tag("figcaption", extent))
         else:
             yield tag("p", "The history holds no value from this batch.")
-
-
-def _trend(history: History, vessel: str, quantity: str, start: float, end: float) -> TrendResult:
-    """The summed-up bucket that holds the start would bring in what was in the vessel before."""
-    if end - start <= FINE:
-        return history.trend(vessel, quantity, start, end, POINTS)
-    whole = math.ceil(start / BUCKET) * BUCKET
-    head = history.trend(vessel, quantity, start, whole, 1)
-    rest = history.trend(vessel, quantity, whole, end, POINTS)
-    if head.t and rest.t and rest.t[0] - head.t[-1] > 3 * max(BUCKET, (end - start) / POINTS):
-        head = _joined(head, TrendResult([whole], [None], [None], [None], [None], [None]))
-    return _joined(head, rest)
-
-
-def _joined(first: TrendResult, second: TrendResult) -> TrendResult:
-    return TrendResult(*(a + b for a, b in zip(astuple(first), astuple(second), strict=True)))
 
 
 def _limits(info: QuantityInfo) -> list[tuple[str, float]]:
