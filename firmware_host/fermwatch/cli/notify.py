@@ -9,6 +9,7 @@ from threading import Event
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from fermwatch.cli import remote
 from fermwatch.config.broker import NAME
@@ -57,7 +58,8 @@ def notify(
         mqtt, named = remote.find_broker(config, broker, ca_file)
     if node and not re.fullmatch(NAME, node):
         raise InputError(f"{node!r} is no node's name", "--node")
-    client = make_client(mqtt, login=remote.find_login(user))
+    # It only listens, which needs nothing of MQTT 5, and the embedded broker speaks only this.
+    client = make_client(replace(mqtt, protocol="3.1.1"), login=remote.find_login(user))
     folder = Path(os.environ.get("STATE_DIRECTORY", targets.parent))
     notifier = Notifier(settings, opened, state or folder / f"{targets.stem}.json", node or named)
     stop = Event()
