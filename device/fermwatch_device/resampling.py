@@ -44,7 +44,8 @@ def regrid(given: Axis, wanted: Axis) -> Step:
 def _covers(x: Floats, wanted: Floats) -> bool:
     steps = np.diff(wanted) if len(wanted) > 1 else [0.0]
     below, above = max(x[1] - x[0], steps[0]), max(x[-1] - x[-2], steps[-1])
-    return bool(x[0] - wanted[0] <= below / 2 and wanted[-1] - x[-1] <= above / 2)
+    half = 0.501  # of a step: a coarser grid of the same instrument ends exactly there
+    return bool(x[0] - wanted[0] <= half * below and wanted[-1] - x[-1] <= half * above)
 
 
 def _picking(x: Floats, order: NDArray[np.intp], wanted: Floats) -> Step | None:

@@ -142,6 +142,14 @@ def test_a_join_is_never_guessed(tmp_path, sheet, cause):
         read_samples(tmp_path, tmp_path / "lab.csv")
 
 
+def test_names_with_umlauts_match_a_sheet_from_excel(tmp_path):
+    save(tmp_path, {"Wu\u0308rze_1_2.csv": 1})
+    for encoding in "utf-8", "cp1252":
+        (tmp_path / "lab.csv").write_text("Probe;OD (-)\nWürze 1;0,5\n", encoding)
+        table = read_samples(tmp_path, tmp_path / "lab.csv")
+        assert (table.numbers("od").tolist(), table.unit("od")) == ([0.5], "")
+
+
 def test_a_table_of_spectra_is_joined_too(tmp_path):
     (tmp_path / "spectra.csv").write_text("id,900,902\nb,1,2\na,3,4\n")
     (tmp_path / "lab.csv").write_text("id,od\na,5\nb,6\n")

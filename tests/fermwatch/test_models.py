@@ -145,7 +145,9 @@ def test_predict_on_a_table_and_a_folder(path, tmp_path):
     (folder := tmp_path / "scans").mkdir()
     (folder / "=10.csv").write_text(two_columns(NM + 50, band(NM)))
     (folder / "=2.csv").write_text(two_columns(WIDER, band(WIDER, 2)))
-    *rows, second, tenth = predict(path, table, folder)
+    (folder / "notes.txt").write_text("Remember the blank")
+    *rows, second, tenth, stray = predict(path, table, folder)
+    assert (stray["id"], stray["status"]) == ("notes.txt", "FAILURE")
     assert list(rows[0]) == ["id", "quantity", "value", "lower", "upper", "status", "reason"]
     assert [row["id"] for row in rows] == [str(number) for number in range(1, 5001)]
     assert [float(row["value"]) for row in rows] == pytest.approx(heights)

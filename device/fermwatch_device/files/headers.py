@@ -33,7 +33,7 @@ def split_unit(header: str) -> tuple[str, str]:
     """ "Glucose (g/L)" gives "Glucose" and "g/L"."""
     if (found := _BRACKETS.search(header)) and found.start():
         unit = _CELSIUS.sub(lambda degree: f"°{degree[1].upper()}", found[1].strip())
-        return header[: found.start()].strip(), unit
+        return header[: found.start()].strip(), "" if unit in ("-", "–", "unitless") else unit
     return header.strip(), ""
 
 

@@ -69,7 +69,7 @@ def _join(spectra: Table, sheet: Table) -> Table:
 def _words(name: str) -> str:
     """ "FV1_007" and "fv1-7" are one name; "S1_1" and "S11" are two."""
     name = unicodedata.normalize("NFKC", name).casefold()
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<!\d)0+(?=\d)", "", name)))
+    return " ".join(re.findall(r"(?:[^\W_]|\ufffd)+", re.sub(r"(?<!\d)0+(?=\d)", "", name)))
 
 
 def _by_name(names: Sequence[str], sheet: Table) -> Pairs:
@@ -86,7 +86,10 @@ def _through(column: str, names: Sequence[str], sheet: Table) -> Pairs:
     for index, name in enumerate(names):
         stem = _words(_ENDING.sub("", name))
         # In "S1.2", the ending may count the scans of S1, as OPUS does, or be part of the name.
-        tries = (_words(name), stem, _REPEAT.sub("", stem))
+        tries = [_words(name), stem, _REPEAT.sub("", stem)]
+        tries += [
+            _words(re.sub("[À-ÿ]", "\ufffd", one)) for one in tries
+        ]  # as Excel's CSV has them
         first, *others = next((rows[one] for one in tries if one and one in rows), [-1])
         if others:
             cause = f"{name} matches both this row and {sheet.place(others[0])}: keep one"

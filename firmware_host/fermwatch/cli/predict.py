@@ -20,6 +20,7 @@ from fermwatch_device.saving import replacing
 from fermwatch_device.status import Status
 
 COLUMNS = ("id", "quantity", "value", "lower", "upper", "status", "reason")
+Results = tuple[list[str], list[list[Estimate]]]  # ids, and the estimates for each
 
 
 def predict(
@@ -31,47 +32,49 @@ def predict(
 ) -> None:
     """Run a model on files, and print CSV: a row for each sample and quantity."""
     loaded = load_model(model)
-    paths = [
-        path for given in files for path in (spectrum_files(given) if given.is_dir() else [given])
-    ]
+    sources = [(given, spectrum_files(given) if given.is_dir() else []) for given in files]
+    inputs = [Path(model), *(path for given, within in sources for path in within or [given])]
+    results = (part for source in sources for part in _results(loaded, *source))
     if output is None:
         with open(
             sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False
         ) as file:
-            _write(loaded, paths, file)
-    elif output.exists() and any(
-        path.exists() and output.samefile(path) for path in (*paths, Path(model))
-    ):
+            _write(loaded, results, file)
+    elif output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise InputError("this is one of the inputs: choose another name for the output", output)
     else:
         with (
             replacing(output) as draft,
             draft.open("w", encoding="utf-8", errors="replace") as file,
         ):
-            _write(loaded, paths, file)
+            _write(loaded, results, file)
     if loaded.card.data == "simulated":
         print(f"{model} was trained on simulated data: so are these values", file=sys.stderr)
 
 
-def _write(model: Model, paths: Iterable[Path], file: TextIO) -> None:
+def _write(model: Model, results: Iterable[Results], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    header = [COLUMNS]  # held back, so that a bad first file leaves no output
-    for table in (table for path in paths for table in read_blocks(path)):
-        estimates = _from_spectra(model, table) if model.align else _from_columns(model, table)
-        writer.writerows(header)
-        writer.writerows(_rows(model, table.ids, estimates))
-        header = []
-        while table.notes:
-            print(f"{table.path}: {table.notes.pop(0)}", file=sys.stderr)
+    for index, (ids, estimates) in enumerate(results):
+        if not index:  # only now, so that a bad first file leaves no output
+            writer.writerow(COLUMNS)
+        for name, found in zip(map(safe_cell, ids), estimates, strict=True):
+            for output, one in zip(model.card.outputs, found, strict=True):
+                figures, reason = (one.value, one.lower, one.upper), safe_cell(one.reason or "")
+                writer.writerow((name, output.name, *figures, one.status, reason))
 
 
-def _rows(
-    model: Model, ids: list[str], estimates: list[list[Estimate]]
-) -> Iterator[tuple[object, ...]]:
-    for name, found in zip(map(safe_cell, ids), estimates, strict=True):
-        for output, one in zip(model.card.outputs, found, strict=True):
-            reason = one.reason and safe_cell(one.reason)
-            yield name, output.name, one.value, one.lower, one.upper, one.status, reason
+def _results(model: Model, given: Path, within: list[Path]) -> Iterator[Results]:
+    """A stray file in a folder gets a row of its own, and does not stop the others."""
+    for path in within or [given]:
+        try:
+            for table in read_blocks(path):
+                yield table.ids, (_from_spectra if model.align else _from_columns)(model, table)
+                while table.notes:
+                    print(f"{path}: {table.notes.pop(0)}", file=sys.stderr)
+        except InputError as error:
+            if not within:
+                raise
+            yield [path.name], [model.withhold(Status.FAILURE, str(error))]
 
 
 def _from_spectra(model: Model, table: Table) -> list[list[Estimate]]:
