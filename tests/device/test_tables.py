@@ -206,6 +206,19 @@ def test_what_csv_writes_is_read_back(read, records, style):
     assert table.spectra.tolist() == [list(record[1:]) for record in records]
 
 
+@given(
+    st.lists(
+        st.sampled_from(["1,2", "3, 4", "5", ",6", '"7\n8",9', "a,b", "", ",", "# x"]), max_size=30
+    ),
+    st.integers(2, 12),
+)
+def test_the_size_of_a_block_changes_nothing(read, lines, cells):
+    whole = read("a,b\n1,1\n2,2\n" + "\n".join(lines))
+    blocks = list(read_blocks(whole.path, cells))
+    for part in lambda t: list(t.rows), lambda t: t.text("a"), lambda t: t.text("b"):
+        assert [cell for block in blocks for cell in part(block)] == part(whole)
+
+
 @given(st.lists(st.sampled_from(["nm", "id", "900", "1,5", "-", "#", *',;\t" \n\n.'])).map("".join))
 def test_any_text_gives_a_table_or_a_message(read, text):
     with suppress(InputError):

@@ -4,19 +4,18 @@ import select
 import socket
 import struct
 from contextlib import suppress
-from threading import Event, Thread
-from typing import Self
 
 import numpy as np
 
 from fermwatch_device.drivers import neospectra as wire
 from fermwatch_device.emulators.faults import Faults
 from fermwatch_device.emulators.optics import Source, light
+from fermwatch_device.emulators.plugging import Pluggable
 
 HOST = "127.0.0.1"
 
 
-class NeospectraEmulator:
+class NeospectraEmulator(Pluggable):
     """Port 0 takes a free one, which is then kept.
 
     Kits are reported both to reply at once and to reply only when the request's connection has
@@ -30,32 +29,20 @@ class NeospectraEmulator:
         reply_port: int = 0,
         keep_open: bool = False,
     ) -> None:
+        super().__init__()
         self.spectrum, self.keep_open = spectrum, keep_open
         self.request_port, self.reply_port = request_port, reply_port
         self.faults = Faults()
         self.status = 0
-        self._thread: Thread | None = None
-        self._unplugged = Event()
 
-    def start(self) -> Self:
-        if self._thread is None:
-            ports = (self.request_port, self.reply_port)
-            self._servers = [socket.create_server((HOST, port)) for port in ports]
-            self.request_port, self.reply_port = (s.getsockname()[1] for s in self._servers)
-            self._unplugged.clear()
-            self._thread = Thread(target=self._run, name="emulator neospectra", daemon=True)
-            self._thread.start()
-        return self
+    def _appear(self) -> None:
+        ports = (self.request_port, self.reply_port)
+        self._servers = [socket.create_server((HOST, port)) for port in ports]
+        self.request_port, self.reply_port = (server.getsockname()[1] for server in self._servers)
 
-    def stop(self, *_: object) -> None:
-        if self._thread is not None:
-            self._unplugged.set()
-            self._thread.join()
-            self._thread = None
-            for server in self._servers:
-                server.close()
-
-    plug, unplug, __enter__, __exit__ = start, stop, start, stop
+    def _vanish(self) -> None:
+        for server in self._servers:
+            server.close()
 
     def _run(self) -> None:
         while not self._unplugged.is_set():

@@ -9,7 +9,6 @@ from fermwatch_device.samples import AxisUnit
 
 _BRACKETS = re.compile(r"[(\[（]([^()\[\]]{0,40})[)\]）]\s*$")
 _CELSIUS = re.compile(r"^(?:[°º˚\ufffd]|deg\.?) ?([CF])$", re.I)
-_SPELLINGS = {"celsius": "c", "hours": "h", "hr": "h", "days": "d", "minutes": "min"}
 _PER_CM = r"cm\^?[-−⁻ _.][1¹]|1/cm"
 _AXIS_UNIT = rf"nm|nanomet\w+|[uµμ]m|micromet\w+|microns?|{_PER_CM}"
 _AXIS_NAME = re.compile(
@@ -35,12 +34,6 @@ def split_unit(header: str) -> tuple[str, str]:
         unit = _CELSIUS.sub(lambda degree: f"°{degree[1].upper()}", found[1].strip())
         return header[: found.start()].strip(), "" if unit in ("-", "–", "unitless") else unit
     return header.strip(), ""
-
-
-def same_unit(a: str, b: str) -> bool:
-    """True unless both are stated, and differ in more than their spelling."""
-    a, b = (re.sub(r"[°\s]", "", unit.casefold()) for unit in (a, b))
-    return not a or not b or _SPELLINGS.get(a, a) == _SPELLINGS.get(b, b)
 
 
 def key(text: str) -> str:

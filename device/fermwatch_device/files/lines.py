@@ -22,7 +22,11 @@ class Lines:
     def __init__(self, path: Path, lines: Iterator[str], top: int, delimiter: str, mark: str):
         self.path, self.delimiter, self.mark = path, delimiter, mark
         self.notes: list[str] = []
-        self.lines = self._without_footer(enumerate(lines, top + 1), top)
+        self.lines = self._unread = self._without_footer(enumerate(lines, top + 1), top)
+
+    def put_back(self, lines: list[tuple[int, str]]) -> None:
+        """They must have been read again before any more are put back."""
+        self.lines = chain(lines, self._unread)
 
     def _without_footer(
         self, lines: Iterator[tuple[int, str]], top: int

@@ -2,7 +2,8 @@
 
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import msgspec
@@ -13,12 +14,13 @@ from fermwatch_device.files import headers, layout
 from fermwatch_device.files.layout import Row
 from fermwatch_device.files.lines import Lines
 from fermwatch_device.files.numbers import BadCell, to_numbers
-from fermwatch_device.files.table import Table, Texts, checked_axis, texts
+from fermwatch_device.files.table import Table, checked_axis, texts
 from fermwatch_device.samples import Axis
 
 MAX_CELLS = 100_000_000  # held at once: 800 MB of spectra
 MAX_NAMED = 16_384  # as many as Excel has
-_CHUNK = 4096  # rows that wait as strings
+_CHUNK = 1024  # rows that wait as strings
+Chunk = tuple[Iterable[int], Iterable[Iterable[str]], Iterable[bytes]]  # lines, columns, spectra
 _decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
@@ -66,46 +68,61 @@ class Rows:
         self.order = np.array(list(points))[np.argsort(x)].tolist()
 
     def tables(self, cells: int | None) -> Iterator[Table]:
-        rows, first = self._rows(), 0
-        count = max(1, (cells or MAX_CELLS) // len(self.header))
-        while table := self._table(islice(rows, count), first):
-            if cells is None and next(rows, None):
-                cause = f"more than {MAX_CELLS:,} cells: split the file"
-                raise InputError(cause, self.source.path)
+        count, first = max(1, (cells or MAX_CELLS) // len(self.header)), 0
+        chunks = iter(partial(self._chunk, min(count, _CHUNK)), None)
+        while table := self._table(chunks, count, first):
+            if cells is None and next(chunks, None):
+                raise InputError(f"more than {MAX_CELLS:,} cells: split the file", self.source.path)
             yield table
             first += len(table)
         if not first:
             raise self.source.error(self.header_line, "there are no rows below the header")
 
-    def _table(self, rows: Iterator[tuple[int, Row, bytes]], first: int) -> Table | None:
-        numbers, values = array("q"), bytearray()
-        chunks: list[list[Texts]] = []
-        waiting: list[Row] = []
-        for number, cells, spectrum in rows:
-            numbers.append(number)
-            values += spectrum
-            waiting.append(cells)
-            if len(waiting) == _CHUNK:
-                chunks.append([texts(column) for column in zip(*waiting, strict=True)])
-                waiting = []
+    def _table(self, chunks: Iterator[Chunk], count: int, first: int) -> Table | None:
+        numbers, values, parts = array("q"), bytearray(), []
+        for lines, columns, packed in chunks:
+            numbers.extend(lines)
+            parts.append([texts(column) for column in columns])
+            for spectrum in packed:
+                values += spectrum
+            if len(numbers) >= count:
+                break
         if not numbers:
             return None
-        if waiting:
-            chunks.append([texts(column) for column in zip(*waiting, strict=True)])
-        columns = tuple(np.concatenate(parts) for parts in zip(*chunks, strict=True))
+        cells = tuple(np.concatenate(column) for column in zip(*parts, strict=True))
         spectra = np.frombuffer(values).reshape(len(numbers), -1) if self.axis else None
+        path, mark, notes = self.source.path, self.source.mark, self.source.notes
+        names = tuple(self.columns)
         return Table(
-            self.source.path,
-            numbers,
-            tuple(self.columns),
-            columns,
-            self.axis,
-            spectra,
-            self.y_unit,
-            self.source.mark,
-            first,
-            self.source.notes,
+            path, numbers, names, cells, self.axis, spectra, self.y_unit, mark, first, notes
         )
+
+    def _chunk(self, count: int) -> Chunk | None:
+        if not self.axis and (chunk := self._in_bulk(count)):
+            return chunk
+        if not (rows := list(islice(self._rows(), count))):
+            return None
+        numbers, cells, spectra = zip(*rows, strict=True)
+        return numbers, zip(*cells, strict=True), spectra
+
+    def _in_bulk(self, count: int) -> Chunk | None:
+        """Cuts up many lines of a log at once, unless one of them is other than a plain row."""
+        source, step = self.source, len(self.header) + 1
+        lines = list(islice(source.lines, count))
+        text, delimiter = "".join([line for _, line in lines]), source.delimiter
+        cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)[:-1]
+        full = cells[step - 1 :: step] == ["\n"] * len(lines) and len(cells) == step * len(lines)
+        if (
+            lines
+            and full
+            and lines[0][0] > self.header_line + 1
+            and not any(c in text for c in '"#')
+        ):
+            columns = [list(map(str.strip, cells[index::step])) for index in range(step - 1)]
+            if "" not in columns[0] and self.header[0] not in columns[0] and delimiter != " ":
+                return [number for number, _ in lines], columns, ()
+        source.put_back(lines)
+        return None
 
     def _rows(self) -> Iterator[tuple[int, Row, bytes]]:
         """The line, the named cells and the packed spectrum of each row."""

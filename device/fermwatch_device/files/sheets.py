@@ -49,7 +49,7 @@ def _axis_down_a_column(source: Lines, above: Sequence[Row]) -> Table:
     """One spectrum in two columns, or several side by side."""
     lines = list(islice(source.lines, MAX_POINTS + 2))
     plain = _plain_columns([line for _, line in lines], source)
-    source.lines = iter(lines)
+    source.put_back(lines)
     rows = list(islice(source.rows(), None if plain is None else 16))
     if len(rows) < 2:
         raise InputError("a spectrum needs at least two points", source.path)

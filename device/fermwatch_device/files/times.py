@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
@@ -36,6 +37,11 @@ def parse_time(text: str) -> float:
 
 def to_times(cells: Sequence[str]) -> Floats:
     """Seconds since 1970."""
+    with suppress(ValueError, OverflowError, OSError):  # the quick way, for a tidy log
+        if all(cell[4:5] == "-" for cell in cells):
+            quick = np.fromiter(map(datetime.timestamp, map(datetime.fromisoformat, cells)), float)
+            if (np.diff(quick) > 0).all():
+                return quick
     times = np.empty(len(cells))
     day_first: bool | None = None
     previous = -np.inf

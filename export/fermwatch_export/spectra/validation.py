@@ -8,8 +8,8 @@ import numpy as np
 from fermwatch.models.runner import Model
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table, quantity_name
-from fermwatch_device.files.headers import same_unit
 from fermwatch_device.status import Status
+from fermwatch_device.units import same_unit
 from fermwatch_export.spectra.dataset import sift, spectra_of
 from fermwatch_export.spectra.statistics import Statistics, statistics
 

@@ -13,11 +13,11 @@ from fermwatch.models.card import Category, Number
 from fermwatch.models.runner import Estimate, Model, load_model
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table, quantity_name, read_blocks
-from fermwatch_device.files.headers import same_unit
 from fermwatch_device.files.reading import spectrum_files
 from fermwatch_device.files.spreadsheet import safe_cell
 from fermwatch_device.saving import replacing
 from fermwatch_device.status import Status
+from fermwatch_device.units import same_unit
 
 COLUMNS = ("id", "quantity", "value", "lower", "upper", "status", "reason")
 Results = tuple[list[str], list[list[Estimate]]]  # ids, and the estimates for each

@@ -10,8 +10,8 @@ from fermwatch.config.vessel import VesselSettings
 from fermwatch.models.card import Category, Number
 from fermwatch.models.runner import Model
 from fermwatch.process.growth import GrowthSettings
-from fermwatch_device.files.headers import same_unit
 from fermwatch_device.samples import SPECTRUM
+from fermwatch_device.units import same_unit
 
 DAYS = "days"
 """The input that a model takes from the batch's age."""
