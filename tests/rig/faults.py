@@ -75,10 +75,9 @@ def fault_run(folder, kills, seed=0):
                     broker.start()
             daemon.start()
             until(lambda: daemon.holds(folder / "nir"))
-            until(lambda: not stored(folder, "WHERE rank & 1"), 120)
             committed = stored(folder)
             with suppress(AssertionError):  # what never arrives is counted below
-                until(lambda: not committed.keys() - heard(witness).keys(), 20)
+                until(lambda: not committed.keys() - heard(witness).keys(), 60)
         finally:
             daemon.stop()
     arrived = heard(witness)

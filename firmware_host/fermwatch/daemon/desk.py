@@ -95,7 +95,7 @@ class Desk:
                 if isinstance(command, Ack | Shelve | Unshelve | Service):
                     done = vessel.panel.obey(command, user, now, vessel.settings.max_shelve)
                 elif isinstance(command, Correct):
-                    done = vessel.correct(command, now)
+                    done = vessel.grab_samples.correct(command, now)
                 else:
                     done = vessel.change_batch(command, now)
             self.node.event(command.vessel, "command", done, now, user)

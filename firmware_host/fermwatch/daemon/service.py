@@ -166,7 +166,8 @@ class Service:
         self._next_tick = time.monotonic() + max(1 / self.clock.speed, 0.2)
         notify("WATCHDOG=1")
         self.outbox.session.tick()
-        self.outbox.flush()
+        sync = time.monotonic() >= self._next_sync
+        self.outbox.flush(at_once=sync)
         now = self.node.tick()
         self.keeper.tidy(now)
         self.monitor.alarm(now)
@@ -174,7 +175,7 @@ class Service:
             self._share_temperature(vessel)
         if self.outbox.settled:
             self.node.memory.retained = set(self._retained)
-        if sync := time.monotonic() >= self._next_sync:
+        if sync:
             self._next_sync = time.monotonic() + SYNC_PERIOD
             self.keeper.expire(now)
         self.node.flush(now, *self.monitor.health(now), sync=sync)
@@ -188,7 +189,7 @@ class Service:
         self._next_tick = deadline = time.monotonic() + 2
         while self.outbox.session.up and not self.outbox.settled and time.monotonic() < deadline:
             self._turn()
-        self.outbox.flush()
+        self.outbox.flush(at_once=True)
 
     def _sampled(self, key: Key, sample: Sample) -> None:
         """On the driver's thread, which so goes on only once the sample is committed."""

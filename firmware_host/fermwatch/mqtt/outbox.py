@@ -23,6 +23,7 @@ from fermwatch.store.schema import DURABLE, PENDING, pack, unpack
 log = logging.getLogger(__name__)
 LIVE_WINDOW = 500  # unconfirmed messages, past which new ones join the backlog
 BACKFILL_WINDOW = 10  # half of what paho keeps in flight, so that live messages never queue
+MARK_AFTER = 100  # deliveries that wait to be marked together, which spares the SD card
 RETRY_REFUSED = 300.0
 # Seconds for which a forbidden topic is not tried again. Mosquitto 2.0 hangs up after each refusal
 # if its queues are unlimited, and other messages must get through between two tries.
@@ -150,10 +151,10 @@ class Outbox:
                     self._publish(record, topic, unpack(payload), False)
         return None if self._cursor is None else 0.0
 
-    def flush(self) -> None:
+    def flush(self, at_once: bool) -> None:
         """Marks what has been delivered. One that a kill leaves unmarked is sent again."""
         self._forget_old_file()
-        if self._delivered:
+        if self._delivered and (at_once or len(self._delivered) >= MARK_AFTER):
             with self.keeper.guard():
                 self.keeper.database.mark_delivered(sorted(self._delivered))
                 self._delivered.clear()

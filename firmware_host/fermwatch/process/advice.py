@@ -37,9 +37,12 @@ class Adviser:
         return ["verdict"] * stores + ["growth"] * grows + [f"forecast/{q}" for q in self.forecasts]
 
     def restart(self, now: Now) -> None:
-        """Forgets what has been said, and says it anew."""
-        self._told.clear()
         self._tell_growth(None, now)
+        self.refresh(now)
+
+    def refresh(self, now: Now) -> None:
+        """Says the verdict and the forecasts anew."""
+        self._told.clear()
         self.tick(now)
 
     def follow_growth(self, now: Now) -> None:

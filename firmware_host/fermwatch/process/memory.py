@@ -43,6 +43,7 @@ class Count(Struct):
     above: float
     below: float
     unwatched: float
+    doubts: list[str]  # pH alarms, and "downtime" if that was unknown
 
 
 class Contents(Struct):

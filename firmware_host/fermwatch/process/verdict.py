@@ -40,21 +40,27 @@ def judge(values: Values, now: Now) -> tuple[Fitness, str]:
     )
 
 
-def counted(contents: Contents, percent: float, sampled: float, now: Now) -> Count:
+def counted(values: Values, percent: float, sampled: float, now: Now) -> Count:
     """A count answers the doubts from before it, so it notes how large they were.
 
     What the batch had been through at the time of sampling is not kept. Any time since then is
     taken to hold as much of the warmth, cold and gaps as it can.
     """
+    contents, panel = values.memory.contents, values.panel
     track, late = contents.tracks.get("temperature", Track()), now.steady - sampled
     unwatched = now.steady - contents.started - track.watched
     prompt = late <= HOUR
+    doubts = [
+        *filter(panel.active, ("ph_high", "ph_drift")),
+        *["downtime"] * contents.downtime_unknown,
+    ]
     return Count(
         percent,
         sampled - contents.started,
         track.above if prompt else 0.0,
         max(0.0, track.below - late / HOUR),
         max(0.0, unwatched - late),
+        doubts if prompt else [],
     )
 
 
@@ -81,7 +87,7 @@ def _age(
         yield "do_not_pitch", stored
     elif not contents.dated:
         yield "unknown", "No batch was started, so the yeast's age is unknown"
-    elif contents.downtime_unknown and not count:
+    elif contents.downtime_unknown and _tested("downtime", count) != "fit":
         yield "test_first", "The node was off for an unknown time"
     else:
         yield "test_first" if age >= settings.pitching.test_age and not count else "fit", stored
@@ -91,7 +97,7 @@ def _temperature(values: Values, age: float, count: Count | None) -> Iterator[Fi
     settings = values.wiring.settings
     rules, limits = settings.pitching, settings.limits.get("temperature", Limits())
     track = values.memory.contents.tracks.get("temperature", Track())
-    tested = count or Count(0, 0, 0, 0, 0)
+    tested = count or Count(0, 0, 0, 0, 0, [])
     value = _value(values, "temperature")
     if limits.high is None:
         yield "unknown", "The temperature is not watched"
@@ -124,9 +130,9 @@ def _ph(values: Values, count: Count | None) -> Iterator[Finding]:
     if values.panel.active("ph_high_high"):
         yield "do_not_pitch", f"pH has risen past {bounds.get('high_high', 0):.2f}"
     elif values.panel.active("ph_high"):
-        yield "fit" if count else "test_first", f"pH has risen past {bounds.get('high', 0):.2f}"
+        yield _tested("ph_high", count), f"pH has risen past {bounds.get('high', 0):.2f}"
     elif values.panel.active("ph_drift"):
-        yield "fit" if count else "test_first", "pH is drifting"
+        yield _tested("ph_drift", count), "pH is drifting"
     elif (_value(values, "ph") is None or track.baseline is None) and not count:
         yield "unknown", "There is no pH reading to judge by"
     else:
@@ -155,6 +161,10 @@ def _dead_cells(values: Values, count: Count | None) -> Iterator[Finding]:
             f"{value:.1f} % dead cells predicted"
             + f", perhaps over {limit:g} %" * (kind == "test_first"),
         )
+
+
+def _tested(doubt: str, count: Count | None) -> Fitness:
+    return "fit" if count and doubt in count.doubts else "test_first"
 
 
 def _value(values: Values, quantity: str) -> float | None:

@@ -2,18 +2,19 @@
 
 import math
 
-from fermwatch.messages import Bias, Info, Message, Priority, QuantityInfo, Reading
+from fermwatch.messages import Info, Message, Priority, Reading
 from fermwatch.models.runner import Estimate
-from fermwatch.process import advice, batches, verdict
+from fermwatch.process import advice, batches
 from fermwatch.process.alarms import Panel
+from fermwatch.process.grab_samples import GrabSamples
+from fermwatch.process.info import describe
 from fermwatch.process.instruments import Supervisor
-from fermwatch.process.lab import Chart, assess
 from fermwatch.process.memory import Contents, VesselMemory
 from fermwatch.process.now import Now
-from fermwatch.process.values import Values, aging_lasts
-from fermwatch.process.watch import Watch, bounds_of
+from fermwatch.process.values import Values
+from fermwatch.process.watch import Watch
 from fermwatch.process.wiring import Wiring
-from fermwatch.requests import Correct, EndBatch, Lab, SetState, StartBatch
+from fermwatch.requests import EndBatch, Lab, SetState, StartBatch
 from fermwatch_device.samples import Fault, Sample, Spectrum
 from fermwatch_device.status import SEVERITY, Status
 
@@ -27,14 +28,12 @@ class Vessel:
         self.panel = Panel(memory.alarms, _alarms(wiring), self.send, now, memory.state != "in_use")
         self.values = Values(wiring, memory, self.panel, self.send, now)
         self.adviser = advice.Adviser(self.values)
+        self.grab_samples = GrabSamples(self.values)
         after = self.settings.unavailable_after
         self.instruments = {
             each.label: Supervisor(each, self.panel, self._priority(each.label), after, now)
             for each in self.settings.instruments
         }
-        predicted = {q: source.name for q, source in wiring.sources.items() if source.model}
-        kept = {q: chart for q, chart in memory.charts.items() if chart.source == predicted.get(q)}
-        memory.charts = {q: kept.get(q) or Chart(source) for q, source in predicted.items()}
 
     def take(self) -> list[Message]:
         """The messages since the last call."""
@@ -109,43 +108,15 @@ class Vessel:
         return done
 
     def add_lab(self, lab: Lab, at: float, then: Reading | None, now: Now) -> None:
-        """`then` is the quantity's reading at the time of sampling."""
-        chart = self.memory.charts.get(lab.quantity)
-        if chart and then and then.value is not None and then.source == chart.source:
-            chart.add(at, then.value, lab.value)
-            self._tell_bias(lab.quantity, now)
-        dead = {"dead_cells": lab.value, "viability": 100 - lab.value}.get(lab.quantity)
-        contents, sampled = self.memory.contents, now.steady_at(at)
-        earlier = contents.count.age - 1 if contents.count else -1
-        if dead is not None and sampled - contents.started >= earlier:
-            contents.count = verdict.counted(contents, dead, sampled, now)
-            self.adviser.restart(now)
-
-    def correct(self, command: Correct, now: Now) -> str:
-        quantity = command.quantity
-        if not (chart := self.memory.charts.get(quantity)):
-            raise ValueError(f"No model of this vessel predicts {quantity}")
-        offer = self._assess(quantity, now).correction
-        if command.undo and not chart.offset():
-            raise ValueError(f"{quantity} has no correction")
-        if not command.undo and offer is None:
-            raise ValueError(f"No correction is on offer: {quantity} has no significant bias")
-        offset = 0.0 if command.undo else chart.offset() + (offer or 0.0)
-        chart.offsets = [*chart.offsets[-50:], (now.wall, offset)]
-        self._tell_bias(quantity, now)
-        return (
-            f"{quantity} is now corrected by {offset:+.3g}"
-            if offset
-            else f"{quantity} is now uncorrected"
-        )
+        self.grab_samples.add(lab, at, then, now)
+        self.adviser.refresh(now)
 
     def announce(self, now: Now) -> None:
         """Says all that is retained, but for readings."""
         self._tell_info(now)
         self.send(batches.batch_message(self.memory, now))
         self.panel.announce(now)
-        for quantity in self.memory.charts:
-            self._tell_bias(quantity, now)
+        self.grab_samples.announce(now)
         self.adviser.restart(now)
 
     def topics(self) -> list[str]:
@@ -157,34 +128,7 @@ class Vessel:
         return [f"{self.name}/{leaf}" for leaf in leaves + self.adviser.topics()]
 
     def info(self, now: Now) -> Info:
-        quantities = []
-        for quantity, source in self.wiring.sources.items():
-            track = self.memory.contents.tracks.get(quantity)
-            bounds = bounds_of(
-                self.values.watches[quantity].limits, track.baseline if track else None
-            )
-            limits = (bounds.get(suffix) for suffix in ("low_low", "low", "high", "high_high"))
-            quantities.append(
-                QuantityInfo(
-                    quantity,
-                    source.unit,
-                    source.name,
-                    bool(source.model),
-                    self._lasts(quantity, now) / now.speed,
-                    *limits,
-                )
-            )
-        return Info(
-            ts=now.ts,
-            vessel=self.name,
-            simulated=self.settings.simulated,
-            kind=self.settings.kind,
-            quantities=quantities,
-            alarms=list(self.panel.records),
-            models=[model.source for model in self.wiring.models],
-            properties=self.wiring.properties,
-            max_shelve_s=float(self.settings.max_shelve),
-        )
+        return describe(self.name, self.values, now)
 
     def carry_on_from(self, old: "Vessel") -> None:
         """Takes over the live state of this vessel as it was before a change of config."""
@@ -215,17 +159,6 @@ class Vessel:
             self.adviser.follow_growth(now)
         self.values.fresh.clear()
 
-    def _assess(self, quantity: str, now: Now) -> Bias:
-        model = self.wiring.sources[quantity].model
-        assert model
-        error = next(
-            o.validation.get("rmse", 0.0) for o in model.card.outputs if o.name == quantity
-        )
-        return assess(self.memory.charts[quantity], quantity, error, now.ts)
-
-    def _tell_bias(self, quantity: str, now: Now) -> None:
-        self.send(self._assess(quantity, now))
-
     def _baselines(self) -> list[float | None]:
         tracks = self.memory.contents.tracks
         rising = (
@@ -236,15 +169,6 @@ class Vessel:
     def _tell_info(self, now: Now) -> None:
         self._told_baselines = self._baselines()
         self.send(self.info(now))
-
-    def _lasts(self, quantity: str, now: Now) -> float:
-        source = self.wiring.sources[quantity]
-        if not source.model:
-            return self.instruments[source.name].lasts
-        if source.model.align:
-            return self.instruments[self.wiring.spectrometer or ""].lasts
-        inputs = self.values.tabular[source.model]
-        return min((self._lasts(name, now) for name in inputs), default=aging_lasts(now))
 
     def _priority(self, label: str) -> Priority:
         """Without its thermometer, a storage tank is not watched at all."""

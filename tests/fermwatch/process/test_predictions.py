@@ -90,10 +90,10 @@ def test_a_bias_is_flagged_and_corrected_only_when_asked(fermenter):
     assert (bias.bias, bias.sep, bias.correction) == pytest.approx((0.2, 0.11547, -0.2), abs=1e-5)
     fermenter.restart()
     assert latest(fermenter.run(1, spectrum=spectrum(1)), "od600") == (1, "MAINTENANCE_REQUIRED")
-    fermenter.vessel.correct(Correct(quantity="od600"), fermenter.now)
+    fermenter.vessel.grab_samples.correct(Correct(quantity="od600"), fermenter.now)
     assert latest(fermenter.run(1, spectrum=spectrum(1)), "od600") == (pytest.approx(0.8), "NORMAL")
     assert enter(fermenter, 1.2, 1).bias == pytest.approx(0)
-    fermenter.vessel.correct(Correct(quantity="od600", undo=True), fermenter.now)
+    fermenter.vessel.grab_samples.correct(Correct(quantity="od600", undo=True), fermenter.now)
     assert latest(fermenter.run(1, spectrum=spectrum(1)), "od600")[0] == 1
 
 
@@ -102,7 +102,7 @@ def test_scatter_is_no_bias(fermenter):
         bias = enter(fermenter, 1 + error, 1)
     assert (bias.significant, bias.correction) == (False, None)
     with pytest.raises(ValueError, match="No correction is on offer"):
-        fermenter.vessel.correct(Correct(quantity="od600"), fermenter.now)
+        fermenter.vessel.grab_samples.correct(Correct(quantity="od600"), fermenter.now)
     assert "action limit" in enter(fermenter, 1.2, 1).message
 
 

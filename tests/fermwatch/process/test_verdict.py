@@ -49,6 +49,14 @@ def test_a_ph_rise_counts(brink, ph, expected):
     assert verdict(brink.run(15, temperature=3, ph=ph)).startswith(f"{expected}: pH has risen")
 
 
+def test_a_count_answers_no_later_doubt(brink):
+    assert count(brink, 1).startswith("fit")
+    assert verdict(brink.run(15, temperature=3, ph=4.55)).startswith("test_first")
+    assert count(brink, 1).startswith("fit")
+    with pytest.raises(ValueError, match="percentage"):
+        count(brink, -1)
+
+
 def test_a_bad_count_stands(brink):
     assert count(brink, 8) == "do_not_pitch: 8 % dead cells counted"
     assert verdict(brink.run(1500, **GOOD)).startswith("do_not_pitch: 8 % dead cells counted")
