@@ -45,8 +45,8 @@ def main() -> None:
             lambda: gmr.moments(one),
             lambda: blend.predict_spectrum(spectrum),
             lambda: pls.predict(one),
-            rounds=61,
-            seconds=0.002,
+            rounds=21,
+            seconds=0.02,
         )
     )
     row("The paper's model, with interval, T² and Q", ours, whole, "µs")

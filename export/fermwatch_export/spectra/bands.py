@@ -60,7 +60,7 @@ def _fewest_rows(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Rotates centred rows so that those which hold nothing can go: the mean, and any surplus."""
     both = np.column_stack([x, y])
     if len(both) > both.shape[1]:
-        both = np.linalg.qr(both, mode="r")
+        both = np.asarray(np.linalg.qr(both, mode="r"))
     else:
         both = both[1:] - both[0] / (np.sqrt(len(both)) + 1)
     return both[:, :-1], both[:, -1]

@@ -78,6 +78,7 @@ def calibrate(
 def check_training_set(x: Floats, y: Floats, groups: Integers) -> None:
     rows, points = x.shape
     sizes = np.unique(groups, return_counts=True)[1]
+    distinct = len({hash(spectrum.tobytes()) for spectrum in x})
     faults = {
         f"{rows} usable samples are too few: a calibration needs {MIN_SAMPLES}": rows < MIN_SAMPLES,
         f"a spectrum needs at least {MIN_POINTS} points, not {points}": points < MIN_POINTS,
@@ -85,7 +86,7 @@ def check_training_set(x: Floats, y: Floats, groups: Integers) -> None:
         f"{MAX_VALUES} values": rows > MAX_ROWS or x.size > MAX_VALUES,
         "the target is the same in every sample": len(np.unique(y)) == 1,
         "a spectrum is flat": (x == x[:, :1]).all(1).any(),
-        "all spectra are the same": (x == x[:1]).all(),
+        f"only {distinct} spectra differ; the others are copies": distinct < MIN_SAMPLES,
         "the groups are too few or too small to hold one out: at least 5 samples must lie "
         "outside the largest": rows - sizes.max(initial=0) < 5,
     }

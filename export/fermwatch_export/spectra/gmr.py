@@ -51,9 +51,10 @@ class Mixture:
         halved_sums = np.repeat(np.eye(count), width, axis=0) / -2
         shares = (white * white).affine(halved_sums, log_weights).op("Softmax")
         local = z.affine(slopes.T, intercepts)
-        mean = (shares * local).sum()
+        ones = np.ones((count, 1))  # a product sums faster than a reduction does
+        mean = (shares * local) @ ones
         spread = local - mean
-        return mean, (shares * (spread * spread + variances)).sum()
+        return mean, (shares * (spread * spread + variances)) @ ones
 
 
 def fit_mixture(z: Floats, y: Floats, gaussians: int) -> Mixture:

@@ -50,6 +50,12 @@ class Member:
     def scores(self, corrected: Floats) -> Floats:
         return corrected @ self.weights + self.offset
 
+    def scores_graph(self, corrected: Tensor) -> Tensor:
+        used = np.flatnonzero(self.weights.any(1))
+        if 0 < len(used) < len(self.weights) / 4:  # as CARS leaves it
+            return corrected.op("Gather", used, axis=1).affine(self.weights[used], self.offset)
+        return corrected.affine(self.weights, self.offset)
+
 
 @dataclass(frozen=True)
 class Blend:
@@ -76,7 +82,7 @@ class Blend:
         corrected = {kind: scatter.graph(x) for kind, scatter in scatters.items()}
         columns = []
         for member in self.members.values():
-            z = corrected[member.scatter.kind].affine(member.weights, member.offset)
+            z = member.scores_graph(corrected[member.scatter.kind])
             if lone := self.lone_mixture:
                 return lone[1].moments_graph(z)
             columns.append(member.curve.graph(z) if member.curve else z)

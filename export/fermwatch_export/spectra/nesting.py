@@ -10,6 +10,7 @@ from fermwatch_export.spectra.folds import FOLDS, Integers, Mask, blocks, split
 from fermwatch_export.spectra.members import Blend, Member, Name, Weights, predict_each
 from fermwatch_export.spectra.methods import Method
 
+MIN_ROWS = 4  # for any fit
 Progress = Callable[[Sequence[Mask]], Iterable[Mask]]
 """Wraps the list of fits, as `rich.progress.track` does."""
 
@@ -63,9 +64,10 @@ def cross_validate(
 
 
 def _inner_folds(folds: Mask, index: int) -> Mask:
-    if len(folds) > 2:
-        return np.delete(folds, index, axis=0)
-    # One group is left to choose on. Stretches of rows keep most repeated scans together.
+    others = np.delete(folds, index, axis=0)
+    if (~(others | folds[index])).sum(1).min() >= MIN_ROWS:
+        return others
+    # Little but one group is left to choose on. Stretches of rows keep most scans together.
     inner = np.zeros((FOLDS, len(folds[index])), bool)
     inner[:, ~folds[index]] = blocks(np.flatnonzero(~folds[index]))
     return inner

@@ -35,7 +35,7 @@ class Scatter:
         centred = x - x.op("ReduceMean", (1,))
         if self.slope is not None:
             return centred / (centred @ self.slope[:, None])
-        return centred / (centred.op("ReduceL2", (1,)) / sqrt(x.graph.width))
+        return centred * (x.graph.constant(sqrt(x.graph.width)) / centred.op("ReduceL2", (1,)))
 
 
 def fit_scatter(kind: Correction, x: Floats) -> Scatter:

@@ -83,8 +83,8 @@ def render(calibration: Calibration, data: Dataset, simulated: bool) -> str:
         tag("h2", "T² against Q"),
         embed(
             plots.distances(calibration),
-            f"Held-out spectra: {warned} of {len(data.y)} pass a warning limit. T² is high for an "
-            "extreme sample of a known kind, Q for one with features that the others lack.",
+            f"Held-out spectra: {warned} of {len(data.y)} exceed a warning limit. T² is high for "
+            "an extreme sample of a known kind, Q for one with features that the others lack.",
         ),
         tag("h2", "Interval coverage"),
         embed(

@@ -58,6 +58,10 @@ def test_no_lab_value_of_a_fold_shapes_its_own_predictions(batches):
     assert not np.allclose(first.held_out[~fold], second.held_out[~fold])
 
 
+def test_one_large_group_and_two_tiny_ones_can_be_validated():
+    assert Calibrator("gmr").fit(X, Y, [0] * 43 + [1] * 4 + [2]).rmse_ < Y.std()
+
+
 def test_wavelength_selection_finds_nothing_in_noise():
     rng = np.random.default_rng(0)
     y = rng.normal(size=40)
@@ -124,6 +128,7 @@ def test_it_is_a_scikit_learn_estimator(pls):
     ("x", "y", "groups", "cause"),
     [
         (X[:8], Y[:8], None, "8 usable samples are too few"),
+        (X[BATCH], Y, None, "only 6 spectra differ"),
         (X, 0 * Y, None, "same in every sample"),
         (X, Y, 0 * BATCH, "groups are too few"),
         (X[:, :3], Y, None, "at least 5 points"),
