@@ -1,12 +1,13 @@
 """The storage drift alarms on simulated tanks, beside a plain limit alarm."""
 
-import sys
+import itertools
 import time
 
 import numpy as np
+
 from rig.tanks import FAULTS, KINDS, drift_alarms, limit_alarm, tank
 
-HEALTHY, PER_FAULT = 40, 8
+HEALTHY, PER_FAULT = 20, 4
 
 
 def score(kind, seeds):
@@ -27,20 +28,19 @@ def score(kind, seeds):
     return ratios, false, days, repeated
 
 
-def main() -> None:
-    first = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
-    seeds = iter(range(first, first + 100_000))
+def main(names=KINDS) -> None:
     print("Simulated tanks. Delay of the drift alarm over that of the limit alarm, as medians.")
     print(f"{'':28} all  ({', '.join(FAULTS)})")
-    for name, kind in KINDS.items():
-        ratios, false, days, repeated = score(kind, seeds)
+    for name in names:
+        seeds = itertools.count(1_000_000 + 1000 * list(KINDS).index(name))
+        ratios, false, days, repeated = score(KINDS[name], seeds)
         every = np.concatenate(list(ratios.values()))
         by_fault = ", ".join(f"{np.median(each):.2f}" for each in ratios.values())
         print(
             f"{name:28} {np.median(every):.2f} ({by_fault})  later {np.sum(every > 1)} "
             f"and repeated {repeated} of {every.size}  false {false} in {days:.0f} tank-days"
         )
-    log = tank(first, days=30)
+    log = tank(0, days=30)
     start = time.process_time()
     drift_alarms(log, "temperature")
     print(f"{(time.process_time() - start) / log.hours.size * 1e6:.1f} µs a reading, one a minute")

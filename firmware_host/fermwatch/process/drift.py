@@ -11,7 +11,7 @@ from fermwatch.process.drift_search import DAY_POINTS, POINTS_PER_HOLD, Allowanc
 from fermwatch_device.durations import DAY, HOUR, MINUTE, Duration
 
 STORAGE_DRIFT: dict[str, dict[str, Any]] = {
-    "temperature": {"min_change": 0.1, "daily_swing": 0.4, "settles": "falling"},
+    "temperature": {"min_change": 0.08, "daily_swing": 0.4, "settles": "falling"},
     # Healthy slurry dips on day one and then climbs slowly, so only a brisk rise counts.
     "ph": {"direction": "rising", "min_change": 0.02, "min_rate": 0.003},
     # Yeast at 5 °C loses 14 % of its viability in six days (McCaig and Bendiak 1985).
@@ -20,7 +20,7 @@ STORAGE_DRIFT: dict[str, dict[str, Any]] = {
 
 _SIGNS = {"rising": (1,), "falling": (-1,), "both": (1, -1), None: ()}
 _READINGS_PER_POINT = 20
-_LARGE = 6  # times the smallest change that counts
+_LARGE = 8  # times the smallest change that counts
 
 
 class DriftSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -111,8 +111,6 @@ def _watch(
     points = state.points
     change = settings.min_change or _telling_change(points, low, high)
     for sign in _SIGNS[settings.direction]:
-        if points[-1] != (max if sign > 0 else min)(points[-hold - 3 :]):
-            continue
         settling = sign in _SIGNS[settings.settles]
         allowance = Allowance(
             change, settings.min_rate, settings.daily_swing, settling, settings.hold

@@ -41,11 +41,13 @@ def find_onset(
     gaps: list[int], points: list[float], hold: int, allowance: Allowance
 ) -> Onset | None:
     """`gaps` are the seconds from each point's forerunner to it, and `hold` counts points."""
-    series = None
+    series, longest = None, round(hold * HOLDS[-1])
     for count in sorted({round(hold * factor) for factor in HOLDS}):
-        # What is already on its way back needs no operator.
-        if len(points) < 4 * count or points[-1] < max(points[-count - 3 :]):
+        if len(points) < 4 * count:
             break
+        # What is on its way back needs no operator. No defrost lasts for the longest hold.
+        if count < longest and points[-1] < max(points[-count - 3 :]):
+            continue
         series = series or _Series(np.cumsum(gaps, dtype=float), np.array(points), hold)
         if onset := series.onset(count, allowance):
             return onset
@@ -60,8 +62,8 @@ class _Series:
 
     def onset(self, count: int, allowance: Allowance) -> Onset | None:
         """Try onsets ever further back, for the level held over the last `count` points."""
-        brief = _held(self.points, count // 2)
-        held = _held(brief, count - count // 2 + 1)
+        brief = _held(self.points, (count + 1) // 2)
+        held = _held(brief, count // 2 + 1)
         level = held[-1]
         if level < held[-2 * count :].max():
             return None
@@ -86,7 +88,7 @@ class _Series:
         if first == 0:  # a warm start is no precedent
             first = int(np.argmax(brief[: before.stop] <= _median(brief[: before.stop])))
         # A defrost that fills in one trough of the cycle holds a usual level for twice as long.
-        if level <= brief[first : before.stop].max() + allowance.change / 2:
+        if level <= brief[first : before.stop].max() + 0.6 * allowance.change:
             return False
 
         onset = times[before.stop - 1]
@@ -102,16 +104,19 @@ class _Series:
         )
         # One step of a coarse sensor may stand for no change at all.
         steps = np.diff(np.unique(points))
-        step = min(_median(steps), 6 * allowance.change)
+        step = min(_median(steps), 8 * allowance.change)
         top = held[before].max()
         # Whatever moved the level before the onset may have gone on moving it.
-        unrest = (top - _median(held[before])) * since / (onset - times[before.start])
-        margin = max(allowed, 1.2 * step) + unrest * (4 if allowance.settling else 1.5)
+        reach = since / (onset - times[before.start])
+        reach = 4 * reach if allowance.settling else 1.5 * min(reach, 0.7)
+        margin = max(allowed, 1.2 * step) + reach * (top - _median(held[before]))
         if self.hold < POINTS_PER_HOLD:  # sparse readings can fall in step with a cycle
             margin += _median(np.abs(np.diff(points[before]))) / 2
         # A compressor that rests lifts the held level, but not the mean.
         risen = points[-max(count // 2, 2) :].mean() - points[before].mean()
-        return bool(level - top > margin and risen > allowed + allowance.change * self.hold / count)
+        return bool(
+            level - top > margin and risen > allowed + 0.7 * allowance.change * self.hold / count
+        )
 
 
 def _held(points: Array, count: int) -> Array:

@@ -1,0 +1,60 @@
+"""A batch's biomass against time, and what can be read from it without a model."""
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+_USUAL_NOISE = 0.04  # of a cell count or a dry weight, until the batch shows its own
+
+
+class Curve(msgspec.Struct, frozen=True):
+    hours: list[float]  # since the batch's start
+    values: list[float]
+
+
+class LogCurve:
+    """The logarithms of a curve's values, which are above zero, and their standard errors."""
+
+    def __init__(self, curve: Curve) -> None:
+        self.hours, values = np.array(curve.hours), np.array(curve.values)
+        self.logs = np.log(values)
+        self.noise = np.full(len(values), _USUAL_NOISE)
+        if len(values) >= 8:
+            recent = _scatter(self.hours, self.logs)[len(values) // 3 :]
+            relative = (3 * _USUAL_NOISE + len(recent) * _sigma(recent)) / (3 + len(recent))
+            self.noise[:] = relative
+        if len(values) >= 12:  # a probe's error does not shrink with its reading
+            absolute = _sigma(_scatter(self.hours, values)[: len(values) // 3])
+            self.noise = np.maximum(self.noise, absolute / np.maximum(_despiked(values), absolute))
+        # Only what is far out is replaced, or the errors of neighbours would be correlated.
+        smooth = _despiked(self.logs)
+        self.logs = np.where(abs(self.logs - smooth) > 4 * self.noise, smooth, self.logs)
+
+    def slope(self, span: float) -> tuple[float, float]:
+        """The specific rate over the last `span` hours or three points, and its standard error."""
+        first = min(int(np.searchsorted(self.hours, self.hours[-1] - span)), len(self.hours) - 3)
+        weights = self.noise[first:] ** -2
+        hours = self.hours[first:] - weights @ self.hours[first:] / weights.sum()
+        information = weights @ hours**2
+        return float(weights * hours @ self.logs[first:] / information), float(information**-0.5)
+
+
+def _scatter(hours: Array, values: Array) -> Array:
+    """How far each value lies from the line through its neighbours, scaled to one value's error."""
+    share = (hours[1:-1] - hours[:-2]) / (hours[2:] - hours[:-2])
+    between = values[:-2] + share * (values[2:] - values[:-2])
+    scatter: Array = abs(values[1:-1] - between) / np.sqrt(1 + share**2 + (1 - share) ** 2)
+    return scatter
+
+
+def _sigma(scatter: Array) -> float:
+    return 1.4826 * float(np.sort(scatter)[len(scatter) // 2])
+
+
+def _despiked(values: Array) -> Array:
+    """A running median of three, which leaves a rising curve as it is."""
+    smooth = values.copy()
+    smooth[1:-1] = np.sort([values[:-2], values[1:-1], values[2:]], axis=0)[1]
+    return smooth

@@ -1,0 +1,86 @@
+"""Growth curves, simulated and measured, and how well they are forecast. Times are in hours."""
+
+import copy
+import csv
+from collections import defaultdict
+
+import numpy as np
+
+from fermwatch.process.growth import GrowthSettings, GrowthState, follow
+from fermwatch_device.durations import HOUR
+
+# The method's constants were chosen on these; the others are held out.
+DEVELOPED_ON = ("NOAx2", "NOAx3", "NOS07", "S2021", "F4", "F5")
+
+
+def monod(rate=0.35, lag=3.0, start=0.1, end=8.0, affinity=0.2, hours=30.0):
+    """A simulated batch on one substrate, with Baranyi's lag: hours and biomass, a row a minute."""
+    times, biomass = np.arange(0, hours, 1 / 60), [start]
+    for awake in 1 / (1 + np.expm1(rate * lag) * np.exp(-rate * times[:-1])):
+        left = max(1 - biomass[-1] / end, 0)
+        biomass.append(
+            biomass[-1] * np.exp(rate * awake * left * (1 + affinity) / (affinity + left) / 60)
+        )
+    return times, np.array(biomass)
+
+
+def followed(hours, values, good=(), state=None, **settings):
+    """What is said of the batch at each value."""
+    state, settings = state or GrowthState(), GrowthSettings("od600", **settings)
+    rows = zip(np.asarray(hours).tolist(), np.asarray(values).tolist(), strict=True)
+    return [follow(state, settings, hour * HOUR, value, good) for hour, value in rows]
+
+
+def measured(path, time, value, hours_per_unit):
+    """Each batch's hours and values."""
+    batches = defaultdict(list)
+    with path.open() as file:
+        for row in csv.DictReader(file):
+            if float(row[value] or 0) > 0:
+                batches[row["batch"]].append((float(row[time]) * hours_per_unit, float(row[value])))
+    return {name: np.array(sorted(rows)).T for name, rows in batches.items()}
+
+
+def algae(data):
+    return measured(data / "spectra" / "algae.csv", "day", "cells_million_per_ml", 24)
+
+
+def yeast(data):
+    return measured(data / "logs" / "yeast_offline.csv", "t", "cX", 1)
+
+
+def forecasts(hours, values, good=()):
+    """From each sample, the time to each later one that set a clear record, as its target.
+
+    The columns are the true time, ours with its bounds (NaN where it gives none), and straight
+    lines through the last 2, 3 and 5 samples and through all.
+    """
+    records = [i for i in range(3, len(values)) if values[i] > 1.05 * values[:i].max()]
+    state, rows = GrowthState(), []
+    for now in range(len(values)):
+        seen, levels = hours[: now + 1], values[: now + 1]
+        for later in (i for i in records if i > now >= 2 and values[i] > 1.2 * levels.max()):
+            target = values[later]
+            (growth,) = followed(seen[-1:], levels[-1:], good, copy.deepcopy(state), target=target)
+            lines = [_line(seen[-count:], levels[-count:], target) for count in (2, 3, 5, now + 1)]
+            ours = growth.time_to_target or [np.nan] * 3
+            rows.append([hours[later] - hours[now], *ours, *lines])
+        followed(seen[-1:], levels[-1:], good, state)
+    return np.reshape(rows, (-1, 8))
+
+
+def _line(hours, values, target):
+    slope, level = np.polyfit(hours - hours[-1], values, 1)
+    return (target - level) / slope if slope > 0 else np.inf
+
+
+def errors(rows):
+    """Where we gave a forecast: our errors and the best line's, as shares of the true time."""
+    given = rows[~np.isnan(rows[:, 1])]
+    ours, *lines = np.abs(given[:, [1, 4, 5, 6, 7]] / given[:, :1] - 1).T
+    return ours, min(lines, key=np.median)
+
+
+def coverage(rows):
+    true, _, lower, upper = rows[~np.isnan(rows[:, 1]), :4].T
+    return np.mean((lower <= true) & (true <= upper))
