@@ -30,15 +30,18 @@ def earlier(batches, name):
 def main() -> None:
     print("Errors are shares of the true time left, capped at 100 % for the mean.")
     print("The line is the best in hindsight of those through the last 2, 3, 5 or all samples.")
+    pooled = []
     for culture, batches in (("algae", algae(FOLDER)), ("yeast", yeast(FOLDER))):
         held_out = [name for name in batches if not name.startswith(DEVELOPED_ON)]
-        report(f"{culture}, held out", [forecasts(*batches[name]) for name in held_out])
+        pooled += (alone := [forecasts(*batches[name]) for name in held_out])
+        report(f"{culture}, held out", alone)
         report(
             f"{culture}, held out, with earlier batches",
             [forecasts(*batches[name], earlier(batches, name)) for name in held_out],
         )
         rest = [batch for name, batch in batches.items() if name not in held_out]
         report(f"{culture}, developed on", [forecasts(*batch) for batch in rest])
+    report("both, held out", pooled)
     hours, values = monod(hours=48)
     start = time.process_time()
     followed(hours, values, target=6.0)

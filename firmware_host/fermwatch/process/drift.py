@@ -180,6 +180,8 @@ def _describe(
     level = median(points[i] + rate * (times[-1] - times[i]) for i in range(-hold, 0))
     limit = high if excursion.sign > 0 else low
     left = (limit - level) / rate if limit is not None and rate * excursion.sign > 0 else 0
+    if rate * excursion.sign <= 0 and excursion.retreat == excursion.peak:  # it rose in one step
+        rate = (level - excursion.sign * excursion.usual) / sum(state.gaps[-excursion.points :])
     return Drifting(level, rate * HOUR, limit, left if 0 < left < 30 * DAY else None)
 
 

@@ -81,7 +81,7 @@ def _gather(state: GrowthState, t: float, value: float) -> bool:
         return False
     readings = [*state.readings, (t, value)] if gap < 2 * width else [(t, value)]
     when, level = (median(column) for column in zip(*readings, strict=True))
-    if len(state.hours) == 1 and len(readings) >= 3:
+    if len(state.hours) == 1 and len(readings) >= 3 and abs(t - gap - state.hours[0] * HOUR) < 1:
         state.hours, state.values = [], []  # a probe's lone first reading is often wrong
     state.last_point, state.readings = t, []
     if level <= 0:  # too little biomass to measure

@@ -23,7 +23,7 @@ _STRETCH = 0.2  # how much each curve's height may be scaled, as a standard devi
 _WAVER = (0.04, 0.1, 0.22)  # how far a real batch's rate departs from any smooth curve's
 _PACE = 0.15  # the same for the latest points alone
 _SURPRISE = 0.2  # and for the time that is still to come
-_PLATEAU = 0.05  # within this share of the final level
+_PLATEAU = 0.05  # growing by less than this share in the next third of the batch's age
 
 
 class Forecast:
@@ -57,21 +57,23 @@ class Forecast:
 
     def time_to(self, target: float) -> Estimate | None:
         """Supposing that it gets there at all; None if that has become unlikely."""
-        hours = self._hours_to_gain(np.log(target) - self._levels)
+        hours = self._hours_until(self._levels[:, None] + self._gains - np.log(target))
         return _estimate(hours) if len(hours) >= _DRAWS / 5 else None
 
     def time_to_plateau(self) -> Estimate | None:
         """None until the slowing shows: before that, any answer would be a guess."""
-        hours = _estimate(self._hours_to_gain(self._gains.max(axis=1) - _PLATEAU))
+        later = np.minimum(np.searchsorted(_AHEAD, _AHEAD + 0.3), len(_AHEAD) - 1)
+        to_come = self._gains[:, later] - self._gains
+        hours = _estimate(self._hours_until(_PLATEAU - to_come))
         return hours if hours[2] < 3 * self._span else None
 
-    def _hours_to_gain(self, gain: Array) -> Array:
-        """For those continuations that ever do."""
-        reached = self._gains >= gain[:, None]
+    def _hours_until(self, excess: Array) -> Array:
+        """Until each row of `excess` reaches zero, for those that ever do."""
+        reached = excess >= 0
         rows = np.flatnonzero(reached.any(axis=1))
         after = np.maximum(reached[rows].argmax(axis=1), 1)
-        below, above = self._gains[rows, after - 1], self._gains[rows, after]
-        share = np.clip((gain[rows] - below) / np.maximum(above - below, 1e-12), 0, 1)
+        below, above = excess[rows, after - 1], excess[rows, after]
+        share = np.clip(-below / np.maximum(above - below, 1e-12), 0, 1)
         ahead = _AHEAD[after - 1] + share * (_AHEAD[after] - _AHEAD[after - 1])
         hours: Array = ahead * self._span * self._surprise[rows]
         return hours
