@@ -24,6 +24,7 @@ from fermwatch_export.fis.training import Recipe, train
 from fermwatch_export.tabular.model_file import save
 from rig import tabular
 from rig.data import FOLDER
+from rig.sugeno import in_simpful
 
 SEEDS = (1, 2, 3)
 PAPER = {"ann1": [0, 1, 2], "ann2": [0], "ann3": [1], "ann4": [2]}  # each network's outputs
@@ -31,7 +32,7 @@ PAPER = {"ann1": [0, 1, 2], "ann2": [0], "ann3": [1], "ann4": [2]}  # each netwo
 
 def inference(folder):
     model = load_model("builtin:beta-glucosidase")
-    peer, given = tabular.in_simpful(stored_in(model).system), (5.2, 45.0)
+    peer, given = in_simpful(stored_in(model).system), (5.2, 45.0)
     assert np.isclose(model.predict_inputs(given)[0].value, peer(given))
     times = interleaved(lambda: model.predict_inputs(given), lambda: peer(given))
     row("25 Sugeno rules, one row, beside simpful", *np.multiply(times, 1e6), "µs")
@@ -54,7 +55,12 @@ def inference(folder):
 
 
 def fit_toolbox(x, y):
-    return ANFISRegressor(random_state=0).fit(x, y).predict
+    """Its defaults, on inputs from 0 to 1 and averaged replicates. Otherwise it does far worse."""
+    x, condition = np.unique(x, axis=0, return_inverse=True)
+    low, span = x.min(axis=0), np.ptp(x, axis=0)
+    means = np.bincount(condition, y) / np.bincount(condition)
+    peer = ANFISRegressor(random_state=0).fit((x - low) / span, means)
+    return lambda rows: peer.predict((rows - low) / span)
 
 
 def enzymes(_):

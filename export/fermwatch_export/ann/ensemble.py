@@ -16,11 +16,11 @@ from fermwatch_export.tabular.model_file import Trained
 
 FOLDS = 4  # each tests a quarter of the rows, as the paper's split does
 MEMBERS = 8
-HIDDEN = [24, 24]
+HIDDEN = [16, 16, 16]
 ACTIVATION: Activation = "gelu"
-RATE, DECAY = 0.01, 0.1  # against the sum of squares, so that it counts for less with more rows
+RATE, DECAY = 0.01, 0.03  # against the sum of squares, so that it counts for less with more rows
 BATCH = 256
-STEPS, LOOK, PATIENCE = 3000, 20, 400  # the most, between looks at validation, without a gain
+STEPS, LOOK, PATIENCE = 3000, 20, 600  # the most, between looks at validation, without a gain
 LEAST_CONDITIONS = 16
 
 
@@ -61,15 +61,12 @@ def _fit(data: Experiment, features: Floats, usable: Mask, seed: int, steps: int
     rng = torch.Generator().manual_seed(seed)
     sizes = [features.shape[1], *HIDDEN, data.y.shape[1]]
     stack = Stack.random(len(usable) * MEMBERS, sizes, ACTIVATION, rng)
-    x, y = tensor(2 * features - 1), tensor(targets.repeat(MEMBERS, axis=0))
+    x, y = tensor(features), tensor(targets.repeat(MEMBERS, axis=0))
     taught = (usable[:, None] & ~watched).reshape(len(y), -1)
     best = _descend(stack, x, y, taught, watched.reshape(len(y), -1), steps, rng)
 
-    ones = np.ones(features.shape[1])
     return [
-        best.members(slice(i * MEMBERS, (i + 1) * MEMBERS))
-        .preceded(2 * ones, -ones)
-        .followed(np.diag(spread[i]), mean[i])
+        best.members(slice(i * MEMBERS, (i + 1) * MEMBERS)).followed(np.diag(spread[i]), mean[i])
         for i in range(len(usable))
     ]
 

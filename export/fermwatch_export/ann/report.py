@@ -27,7 +27,7 @@ def sections(data: Experiment, model: Model) -> list[Html]:
         if isinstance(factor, Category):
             chosen = np.arange(len(typical)) == index
             names = enumerate(factor.categories[:MOST_LINES])
-            lines = [(n.replace("$", r"\$"), np.where(chosen, i, typical)) for i, n in names]
+            lines = [(n, np.where(chosen, i, typical)) for i, n in names]
             del held[index]
             break
     outputs = range(min(len(data.outputs), MOST_OUTPUTS))

@@ -41,9 +41,10 @@ def ann(
 ) -> None:
     """Train neural networks on a table of numbers and categories."""
     from fermwatch_device.files import read_table
+    from fermwatch_export.export import check_destination
     from fermwatch_export.tabular.experiment import select
 
-    tables.check_destination(output)
+    check_destination(output, table)
     validity = tables.validity(valid)
     with blaming(table):
         data = select(

@@ -42,12 +42,13 @@ def fis(
 ) -> None:
     """Learn fuzzy rules from a table, by ANFIS."""
     from fermwatch_device.files import read_table
+    from fermwatch_export.export import check_destination
     from fermwatch_export.fis.report import sections
     from fermwatch_export.fis.rules import read_rules
     from fermwatch_export.fis.training import Recipe, train
     from fermwatch_export.tabular.experiment import select
 
-    tables.check_destination(output)
+    check_destination(output, table, rules)
     validity = tables.validity(valid)
     spans = dict(tables.setting("--span", text, "ph=3:12", (2,)) for text in span or [])
     columns = tables.listed(inputs)

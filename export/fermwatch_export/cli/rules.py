@@ -20,11 +20,12 @@ def rules(
     """Export a fuzzy model's rule table, or build a model from an edited one."""
     from fermwatch.models.runner import load_model
     from fermwatch_device.files import read_table
+    from fermwatch_export.export import check_destination
     from fermwatch_export.fis.editing import edit, stored_in
     from fermwatch_export.fis.rules import write_rules
     from fermwatch_export.tabular.search import factors
 
-    tables.check_destination(output, ".onnx" if edited else ".csv")
+    check_destination(output, Path(model), edited)
     loaded = load_model(model)
     if edited:
         from fermwatch_export.fis.report import sections

@@ -70,14 +70,6 @@ def validity(texts: list[str] | None) -> "list[Condition]":
     return conditions
 
 
-def check_destination(path: Path, suffix: str = ".onnx") -> None:
-    """Before the wait of training, and so that a slip cannot overwrite the table."""
-    if path.suffix.lower() != suffix:
-        raise InputError(f"give the output a name that ends in {suffix}", path)
-    if not path.parent.is_dir():
-        raise InputError("its folder does not exist", path)
-
-
 def deliver(trained: "Trained", sections: "Callable[[Model], list[Html]]", path: Path) -> None:
     from fermwatch_export.tabular.model_file import save
     from fermwatch_export.tabular.report import SIMULATED, write_report

@@ -77,9 +77,9 @@ def select(
     faults = {f"no {c}": cells[c] == "" if c in categories else np.isnan(cells[c]) for c in columns}
     if group:
         faults[f"no {group}"] = np.array(table.text(group)) == ""
-    rows, left_out = sift(table, faults)
+    rows, notes = sift(table, faults)
     if not rows.size:
-        raise InputError(f"no row can be used. {' '.join(left_out)[:200]}")
+        raise InputError(f"no row can be used. {' '.join(notes)[:200]}")
 
     factors: list[Factor] = []
     values = []
@@ -89,6 +89,9 @@ def select(
         if column in categories:
             known, used = _categorise(used.tolist(), column)
             factors.append(Category(name, known, column))
+            for code in np.flatnonzero(np.bincount(used.astype(int)) == 1):
+                place = table.place(rows[used == code][0])
+                notes.append(f"Only {place} has the {name} {known[code]!r}: is it a slip?")
         else:
             factors.append(Number(name, unit, float(used.min()), float(used.max()), column))
         _check_values(used, column)
@@ -102,7 +105,7 @@ def select(
         simulated=simulated or _says_simulated(table),
         validity=tuple(validity),
         batches=_batches(np.array(table.text(group))[rows], group) if group else None,
-        notes=(*table.notes, *left_out),
+        notes=(*table.notes, *notes),
     )
 
 
@@ -124,7 +127,8 @@ def _holds_names(cells: list[str]) -> bool:
 
 
 def _categorise(cells: list[str], column: str) -> tuple[tuple[str, ...], Floats]:
-    """Case makes no difference, as in the runner. A category keeps its first spelling."""
+    """Case and spacing make no difference. A category keeps its first spelling."""
+    cells = [" ".join(cell.split()) for cell in cells]
     keys = [cell.casefold() for cell in cells]
     _, first, indices = np.unique(keys, return_index=True, return_inverse=True)
     if len(first) > MAX_CATEGORIES:

@@ -37,8 +37,7 @@ def write_report(trained: Trained, model: Model, parts: Sequence[Html], path: Pa
 
 
 def label(quantity: Number | Output) -> str:
-    """For an axis, where a dollar sign would start a formula."""
-    return f"{quantity.name} ({quantity.unit})".removesuffix(" ()").replace("$", r"\$")
+    return f"{quantity.name} ({quantity.unit})".removesuffix(" ()")
 
 
 def panels(rows: int, columns: int) -> tuple[Figure, list[Axes]]:

@@ -18,6 +18,7 @@ from fermwatch_export.fis.sugeno import Sugeno
 from fermwatch_export.fis.training import Recipe, train
 from fermwatch_export.tabular.model_file import save
 from rig import tabular
+from rig.sugeno import in_simpful
 
 GRID = np.array(list(product(np.linspace(3, 8, 6), np.linspace(20, 70, 6))))
 CROSS = np.array([*product(np.arange(3, 8.1, 0.5), [40]), *product([5], range(22, 71, 4))], float)
@@ -68,7 +69,7 @@ def test_the_graph_agrees_with_simpful(order, counts, tmp_path):
     rng = np.random.default_rng(0)
     x = rng.uniform(1, 9, (40, len(counts)))
     system, trained = train(tabular.experiment(x, np.sin(x / 2).sum(1) - 1), Recipe(order, counts))
-    model, peer = save(trained, tmp_path / "m.onnx"), tabular.in_simpful(system)
+    model, peer = save(trained, tmp_path / "m.onnx"), in_simpful(system)
     for row in rng.uniform(2, 8, (10, len(counts))).tolist():
         assert model.predict_inputs(row)[0].value == pytest.approx(peer(row), abs=1e-9)
 

@@ -120,7 +120,7 @@ def test_bad_options_are_named(options, cause, assay, tmp_path):
 
 
 def test_the_table_cannot_be_overwritten(assay):
-    with pytest.raises(InputError, match=r"ends in \.onnx"):
+    with pytest.raises(InputError, match="one of the inputs"):
         fis(assay, "ph", "rate", assay)
 
 
@@ -135,3 +135,4 @@ def test_categories_ignore_case_and_may_be_numbers_or_none(tmp_path):
     data = select(read_table(path), ["tuff", "strain"], ["y"], categorical=["strain"])
     assert [factor.categories for factor in data.inputs] == [("clay", "None"), ("34", "70")]
     assert data.x.tolist() == [[1, 0], [1, 1], [0, 0]]
+    assert data.notes[0] == "Only line 4 has the tuff 'clay': is it a slip?"

@@ -147,7 +147,7 @@ def test_the_papers_way_takes_the_network_that_has_learnt():
 def test_it_learns_a_measured_table(data):
     table = read_table(data / "enzyme/laccase_grid.csv")
     laccase = select(table, ["ph", "temperature_c"], ["rate_mA420_per_min"])
-    assert np.std(ensemble.train(laccase).held_out - laccase.y) < 0.55 * laccase.y.std()
+    assert np.std(ensemble.train(laccase).held_out - laccase.y) < 0.45 * laccase.y.std()
 
 
 def test_a_share_stays_within_its_bounds_and_a_needless_network_is_called_so(tmp_path):
