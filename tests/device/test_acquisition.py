@@ -9,6 +9,7 @@ from fermwatch_device.acquisition import Acquisition, check_ports, ports_in_use
 from fermwatch_device.drivers import BUILT_IN, settings_type
 from fermwatch_device.durations import parse_duration, spoken
 from fermwatch_device.emulators.ezo import EzoRtdEmulator
+from fermwatch_device.emulators.terminal import Emulator
 from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Fault, Reading
 from rig.bench import Bench, instrument
@@ -104,6 +105,17 @@ def test_a_dead_port_delays_no_other_and_stops_promptly(tmp_path, rtd):
             until(lambda: len(bench.of()) > 5)
             assert not bench.of("dead")
         until(lambda: not any(thread.name == "v/dead" for thread in threading.enumerate()))
+
+
+@pytest.mark.parametrize(("every", "timeout", "tries"), [(60.0, 0.5, 2), (0.5, 1.05, 1)])
+def test_a_failed_poll_is_tried_again_if_there_is_time(tmp_path, every, timeout, tries):
+    heard, asked = [], []
+    with Emulator(tmp_path / "mute") as mute:
+        mute.receive = heard.append
+        acquisition = Acquisition(lambda *_: asked.append(b"".join(heard).count(b"\r")), tmp_path)
+        acquisition.update(keyed(instrument("ezo-rtd", mute.path, every=every, timeout=timeout)))
+        assert until(lambda: asked)[0] == tries
+        acquisition.stop()
 
 
 def test_only_a_changed_port_restarts(tmp_path, rtd):

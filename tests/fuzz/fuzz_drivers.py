@@ -12,7 +12,7 @@ from zlib import crc32
 
 import atheris
 
-with atheris.instrument_imports(include=["fermwatch_device", "minimalmodbus"]):
+with atheris.instrument_imports(include=["fermwatch_device"]):
     from fermwatch_device import link
     from fermwatch_device.drivers import ds18b20, ezo, hamilton, modbus, spectrum_text
     from fermwatch_device.durations import parse_duration

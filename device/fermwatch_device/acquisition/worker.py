@@ -111,12 +111,13 @@ class Worker(Thread):
             reason = self._recover(member, error)
             member.failures += 1
             now = time.monotonic()
-            if member.failures == 1:
+            # After a long timeout, a second try would hold the fault back past three polls.
+            if member.failures == 1 and now - started < max(every, 1.0):
                 member.due = now + RETRY
                 return
             listens = member.driver is not None and member.driver.listens
             member.due = max(started + (min(every, REOPEN) if listens else every), now)
-            if member.failures == 2 or not listens or now - member.reported >= every:
+            if member.failures <= 2 or not listens or now - member.reported >= every:
                 member.reported = now
                 member.station.emit(Fault(reason))
         else:
