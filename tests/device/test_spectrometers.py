@@ -94,6 +94,10 @@ def test_a_nirone_that_restarted_or_was_swapped(tmp_path):
         emulator.restart()
         assert "100 % of the last one" in bench.ask("reference")[1]
         assert emulator.lamp == 0
+    with running("nirone", tmp_path) as (emulator, bench):
+        bench.next(lambda sample: isinstance(sample, Spectrum))
+        emulator.serial_number = "another"
+        bench.fault("another instrument")
     with running("nirone", tmp_path, lamp=50) as (emulator, bench):
         bench.fault("another instrument or other settings")
     with running("nirone", tmp_path, low=1400) as (emulator, bench):
@@ -126,7 +130,7 @@ NIRONE_DATA = bytes.fromhex("00007A44 00E64046 00000A41")  # the last value hold
 
 
 def nirone_scan(data):
-    facts = [b"SN: 1\r\n"] * 2 + [b"Min: 1550\r\n"] * 2 + [b"Max: 1.95e+03\r\n"] * 2
+    facts = [b"Min: 1550\r\n"] * 2 + [b"Max: 1.95e+03\r\n"] * 2 + [b"SN: 1\r\n"] * 2
     before = [b"hi\r\n", *facts, *[b"ok\r\n"] * 3, b"t: 5\r\n", b"ok\r\n", b"Measurement ready\r\n"]
     driver = scripted(instrument("nirone", "x", points=3, warm_up=0), *before, data, b"ok\r\n")
     driver.connect()

@@ -45,6 +45,7 @@ GERMAN = WIDE.replace(",", ";").replace(".", ",")
         WIDE.replace("\n", "\r").rstrip(),
         WIDE.replace(",", "\t"),
         WIDE.replace(",", ", "),
+        WIDE.replace(",", ",\xa0"),
         WIDE.replace("\n", ",\n"),
         f"sep=,\nOperator:,Ann\n# exported by hand\n\n{WIDE}\nMean,2.2,0.2,0.9,1.3\n\n",
         WIDE.replace("\nb", "\n\nid,od,1100,1102.5,1105\nb"),

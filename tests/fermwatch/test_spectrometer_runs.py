@@ -73,7 +73,7 @@ def test_each_spectrometer_survives_a_bad_line(tmp_path, broker, listener):
         each_gives(2)
         listener.messages.clear()
         for driver, emulator in emulators.items():
-            rate = 0.3 if driver == "neospectra" else 0.02  # the others reply many times a scan
+            rate = 0.15 if driver == "neospectra" else 0.02  # the others reply many times a scan
             emulator.faults = Faults(0.5, rate, corrupt=2 * rate, cut=rate / 2, delay_time=0.1)
         until(lambda: all(emulator.faults.damaged >= 6 for emulator in emulators.values()), 90)
         each_gives(2)

@@ -81,7 +81,7 @@ def poll(settings, replies):
 
 
 def fuzz_nirone(data):
-    facts = [b"a: 1\r\n"] * 3 + [b"a: 1550\r\n"] * 2 + [b"a: 1950\r\n"] * 2
+    facts = [b"a: 1550\r\n"] * 3 + [b"a: 1950\r\n"] * 4
     good = [*facts, *[b"a: 1\r\n"] * 5, b"ready\r\n", bytes(12)][: sum(data[:1]) % 15]
     poll(nirone.Nirone(driver="x", port="x", points=3), good + data[1:].split(SEPARATOR))
 

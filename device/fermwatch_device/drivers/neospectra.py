@@ -89,12 +89,10 @@ class NeospectraDriver(ReferencedDriver[Neospectra]):
     dark_scan = "none"
     _sockets: tuple[socket.socket, ...] = ()
 
-    def connect(self) -> None:
+    def scans(self, lamp: bool) -> list[Spectrum]:
         module = self._exchange(Operation.MODULE_ID, 5).partition(b"\0")[0][:64]
         self.setup = self.facts["module"] = module.decode(errors="replace")
         self.setup += f", {self.settings.scan_time:g} s"
-
-    def scans(self, lamp: bool) -> list[Spectrum]:
         timeout = self.settings.scan_time + REPLY_TIME
         return [
             parse_spectrum(self._exchange(Operation.SINGLE_BEAM, timeout))

@@ -60,7 +60,6 @@ class NironeDriver(ReferencedDriver[Nirone]):
         settings, line = self.settings, self.station.line
         line.write(b"\r!\r")
         line.discard(0.2)
-        serial = self._twice("h2").rpartition(":")[2].strip()
         lowest, highest = number(self._twice("h3")), number(self._twice("h4"))
         low, high = settings.low or lowest, settings.high or highest
         if not 0 < lowest <= low <= high - 0.1 * (settings.points - 1) or high > highest:
@@ -69,12 +68,12 @@ class NironeDriver(ReferencedDriver[Nirone]):
                 "with at least 0.1 nm between points"
             )
         self._wavelengths = Axis(np.linspace(low, high, settings.points).round(1), "nm")
-        self.setup = f"{serial}, lamp {settings.lamp} % for {settings.warm_up:g} s"
-        self.facts["serial_number"] = serial
 
     def scans(self, lamp: bool) -> list[Spectrum]:
-        # Sent each time: a sensor that lost power would scan other wavelengths, and not say so.
+        # All of this each time: the sensor may have been swapped or lost power, and not say so.
         self.station.line.discard()
+        serial = self.facts["serial_number"] = self._twice("h2").rpartition(":")[2].strip()
+        self.setup = f"{serial}, lamp {self.settings.lamp} % for {self.settings.warm_up:g} s"
         for index, nm in enumerate(self._wavelengths.points):
             self._ask(f"W{index},{nm:.1f}")
         expected = min(max(number(self._ask("E0")) / 1000, 0), 30)

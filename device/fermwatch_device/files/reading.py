@@ -61,7 +61,7 @@ def _lines(text: io.TextIOWrapper, path: Path) -> Iterator[str]:
     for line in iter(partial(text.readline, MAX_LINE), ""):
         if len(line) == MAX_LINE:
             raise InputError(f"a line is longer than {MAX_LINE // 2**20} MB", path)
-        yield line
+        yield line.replace("\xa0", " ")  # or one batch could pass for two
 
 
 def _workbook_lines(path: Path, start: bytes) -> Iterator[str]:

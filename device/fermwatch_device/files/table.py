@@ -134,6 +134,8 @@ def checked_axis(points: Floats, unit: AxisUnit, path: Path, place: str = "") ->
     points = np.sort(points)
     if not 2 <= len(points) <= MAX_POINTS:
         cause = f"a spectrum has 2 to {MAX_POINTS} points, and this has {len(points)}"
+    elif np.isnan(points[-1]):
+        cause = "a point of the axis is missing"
     elif not 0 <= points[0] <= points[-1] < 1e7:
         cause = f"the axis runs from {points[0]:g} to {points[-1]:g}, which no spectrum's does"
     elif (repeated := points[1:][np.diff(points) == 0]).size:
