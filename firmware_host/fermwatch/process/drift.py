@@ -97,7 +97,8 @@ def track(
         _follow(state, state.excursion, hold)
     elif len(state.points) > hold + 3:
         _watch(state, settings, hold, low, high)
-    state.finding = state.excursion and _describe(state, state.excursion, hold, low, high)
+    excursion = state.excursion
+    state.finding = _describe(state, excursion, hold, low, high) if excursion else None
     return state.finding
 
 
