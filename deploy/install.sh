@@ -267,7 +267,7 @@ clean_up() {
 }
 
 install_or_upgrade() {
-    local old was_online='' must_run
+    local old first='' was_online='' must_run
     check_system
     if [[ -f $CONFIG ]]; then
         say "Keeping $CONFIG${named:+, so --node and --broker change nothing}"
@@ -275,6 +275,7 @@ install_or_upgrade() {
         broker_only=yes
     else
         check_first_options
+        first=yes
     fi
     if has_broker || [[ ! -f $CONFIG && ! $url ]]; then own_broker=yes; fi
     previous=$(readlink -e "$CURRENT" || true)
@@ -313,8 +314,9 @@ install_or_upgrade() {
     for old in "$RELEASES"/*; do [[ $old == "$release" ]] || rm -r "$old"; done
     say "Fermwatch is installed"
     booted || echo "systemd is not running here, so the services start at the next boot."
-    [[ $previous || ! $own_broker ]] || echo "Add yourself: sudo fermwatch-broker add NAME operator"
-    [[ $previous || ! -f $CONFIG ]] || echo "Add instruments: sudoedit $CONFIG"
+    [[ $first ]] || return 0
+    [[ ! $own_broker ]] || echo "Add yourself: sudo fermwatch-broker add NAME operator"
+    [[ ! -f $CONFIG ]] || echo "Add instruments: sudoedit $CONFIG"
 }
 
 uninstall() {
@@ -337,7 +339,8 @@ uninstall() {
 
 purge() {
     if has_broker; then rm -f /var/lib/mosquitto/mosquitto.db; fi
-    rm -rf "$ETC" "$BROKER" "$BACKUPS" /var/lib/fermwatch /var/lib/{,private/}fermwatch-{dashboard,notify}
+    rm -rf "$ETC" "$BROKER" "$BACKUPS" "$UNITS"/fermwatch{,-dashboard,-notify}.service.d \
+        /var/lib/fermwatch /var/lib/{,private/}fermwatch-{dashboard,notify}
     if getent passwd fermwatch >/dev/null; then userdel fermwatch; fi
 }
 
