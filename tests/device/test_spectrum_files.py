@@ -76,10 +76,11 @@ def test_padding_does_not_shift_the_axis(tmp_path):
     [
         (spa([1, 2, 3], 4), "declares 4 points and holds 3"),
         (spa([1, 2, 3], 2**31), "a spectrum may have 65536"),
+        (spa([1, 2, 3], 2**31).replace(b"\2\0", b"\0\0", 1), "a spectrum may have 65536"),
         (spa([1, 1e31, 3], 3), "values like 1e"),
         (spa([1, 2, 3], 3, last=-3006), "the axis runs from -3006"),
     ],
-    ids=["short", "huge", "values", "axis"],
+    ids=["short", "huge", "uncounted", "values", "axis"],
 )
 def test_nonsense_is_an_error(tmp_path, content, cause):
     (tmp_path / "a.spa").write_bytes(content)

@@ -81,6 +81,8 @@ def _omnic(path: Path) -> Table:
     content = path.read_bytes()
     with library(path, "OMNIC file"):
         (entries,) = struct.unpack_from("<H", content, 294)
+        while content[304 + 16 * entries] > 1 and entries < 2**16:
+            entries += 1  # the library reads on to the end mark, whatever the count says
         directory = [struct.unpack_from("<BxII", content, 304 + 16 * i) for i in range(entries)]
         # The library loops for ever on a header that is cut short.
         for key, offset, size in directory:
