@@ -24,6 +24,11 @@ MAX_INPUTS = 4
 MAX_CONDITIONS = 5000
 FOLDS = 10
 ASSAY_NOISE, CURVE_NOISE = 0.01, 0.15  # how closely given rules follow the points, and the curves
+OFF_CROSS = "The data forms a cross. Away from it the values rest on the rules alone, untested."
+GIVEN = (
+    "The rules were given, so no row could be held out from them. If they were written with this "
+    "data in view, the held-out error is too low and the interval too narrow."
+)
 
 Learner = Callable[[Floats, Floats], Sugeno]
 
@@ -95,8 +100,8 @@ def learner(data: Experiment, recipe: Recipe) -> tuple[str, tuple[str, ...], Lea
 
     method = "two-stage ANFIS" if cross else "ANFIS"
     method += " with given rules" if recipe.rules else f" of order {recipe.order}"
-    off_cross = "The data forms a cross. Away from it the values rest on the rules alone, untested."
-    return method, (off_cross,) if find_cross(data.x) else (), learn
+    notes = (OFF_CROSS,) * bool(find_cross(data.x)) + (GIVEN,) * bool(recipe.rules)
+    return method, notes, learn
 
 
 def _follow_rules(

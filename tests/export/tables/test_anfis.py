@@ -53,6 +53,7 @@ def test_the_builtin_keeps_the_papers_rules_and_ordered_functions(builtin):
     )
     assert "ten published points" in builtin.card.notes[0]
     assert "not a validation" in builtin.card.notes[1]
+    assert "The rules were given" in builtin.card.notes[-1]
 
 
 def test_the_builtin_says_where_it_knows_little_or_nothing(builtin):
