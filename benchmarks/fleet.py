@@ -22,7 +22,7 @@ from rig.daemon import Daemon
 from rig.uplink import Uplink
 from rig.waiting import until
 
-PROBES, STEADY, OUTAGE = 4, 20, 40  # probes a node, each read once a second; seconds
+PROBES, STEADY, OUTAGE = 4, 20, 40  # probes a node, each read every 2 s; seconds
 SCRATCHPAD = "72 01 4b 46 7f ff 0e 10 57"
 W1_SLAVE = f"{SCRATCHPAD} : crc=57 YES\n{SCRATCHPAD} t=23125\n"
 
@@ -56,7 +56,7 @@ def make_node(folder, centre, uplink):
         (folder / f"28-{n}/w1_slave").write_text(W1_SLAVE)
         settings += (
             f'[[vessels.fv1.instruments]]\ndriver = "ds18b20"\nname = "p{n}"\npath = "28-{n}"\n'
-            f'every = "1s"\nrename = {{ temperature = "t{n}" }}\n'
+            f'every = "2s"\nrename = {{ temperature = "t{n}" }}\n'
         )
     daemon = Daemon(folder, SimpleNamespace(url=f"mqtts://127.0.0.1:{uplink.port}"), settings)
     daemon.config.write_text(daemon.config.read_text().replace('"n1"', f'"{folder.name}"', 1))
@@ -104,11 +104,29 @@ def outage(uplink, heard, count):
     time.sleep(OUTAGE - (time.monotonic() - start))
     heard.backfilled.clear()
     uplink.restore()
-    start = time.monotonic()
-    until(lambda: heard.count("online") == count and heard.backfilled, 120)
-    until(lambda: time.monotonic() - heard.backfilled[-1] > 5, 300)
-    seconds = heard.backfilled[-1] - start
-    print(f"Restored after {OUTAGE} s: {len(heard.backfilled)} back-filled in {seconds:.1f} s")
+
+
+def recovery(centre, heard, nodes):
+    """All that the nodes have taken so far must arrive, while they go on taking more."""
+    start, cutoff = time.monotonic(), (time.time() - 2) * 1000
+
+    def stored():
+        return sorted(sample for sample in centre.stored() if sample[2] < cutoff)
+
+    until(lambda: time.sleep(1) or heard.count("online") == len(nodes), 120)
+    print(f"Restored after {OUTAGE} s: all online again in {time.monotonic() - start:.0f} s")
+    wanted = sorted(sample for node in nodes for sample in taken(node) if sample[2] < cutoff)
+    assert len(set(wanted)) == len(wanted), "a node dated two readings to the same millisecond"
+    while missing := sorted(set(wanted) - set(stored())):
+        waited = time.monotonic() - start
+        print(f"After {waited:.0f} s, {len(missing)} are still to come, such as {missing[0]}")
+        assert waited < 180
+        time.sleep(3)
+    print(f"The back-fill was stored within {time.monotonic() - start:.0f} s")
+    until(lambda: time.sleep(1) or time.monotonic() - heard.backfilled[-1] > 5, 120)
+    print(f"It was {len(heard.backfilled)} readings")
+    assert stored() == wanted
+    print(f"The nodes had taken {len(wanted)} readings. Each is stored once, at its own time")
 
 
 def main(count=50) -> None:
@@ -122,16 +140,13 @@ def main(count=50) -> None:
         with ExitStack() as running:
             for node in nodes:
                 running.enter_context(node)
+            running.callback(lambda: [node.process.terminate() for node in nodes])
             until(lambda: heard.count("online") == count, 300)
             time.sleep(5)
             steady(centre, heard)
             outage(uplink, heard, count)
-            running.callback(lambda: [node.process.terminate() for node in nodes])
-        wanted = sorted(sample for node in nodes for sample in taken(node))
-        until(lambda: time.sleep(1) or len(centre.stored()) >= len(wanted), 60)
-        assert sorted(centre.stored()) == wanted
-        print(f"The nodes took {len(wanted)} readings. Each is stored once, at its own time")
-        print(f"Load average on {psutil.cpu_count()} cores: {psutil.getloadavg()[0]:.1f}")
+            recovery(centre, heard, nodes)
+            print(f"Load average on {psutil.cpu_count()} cores: {psutil.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":
