@@ -41,7 +41,7 @@ class Node:
         self.outbox, self.keeper = outbox, outbox.keeper
         self.memory = Memory()
         with self.keeper.guard():
-            if saved := self.keeper.database.memory():
+            if saved := self.keeper.memory():
                 self.memory = msgspec.json.decode(saved, type=Memory)
         self.timeline = Timeline(clock, self.memory.timeline, config.trust_clock)
         self.vessels: dict[str, Vessel] = {}

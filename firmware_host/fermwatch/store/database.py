@@ -3,6 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from fermwatch.store.schema import DURABLE, PENDING, TABLES, check_format
@@ -52,8 +53,7 @@ class Database:
         self.backlog += sum(row[4] & PENDING for row in rows)
 
     def memory(self) -> bytes | None:
-        found = self.db.execute("SELECT payload FROM memory").fetchone()
-        return zlib.decompress(found[0]) if found else None
+        return _memory(self.db)
 
     def axis_id(self, topic: str, axis: Axis) -> int:
         if self._axes.get(topic, (None,))[0] is not axis:
@@ -119,3 +119,16 @@ class Database:
     def _one(self, query: str, *values: object) -> int:
         value: int = self.db.execute(query, values).fetchone()[0]
         return value
+
+
+def peek_memory(path: Path) -> bytes | None:
+    """Reads it without the index file that WAL mode creates, for which a full disk has no room."""
+    way = "vfs=unix-none" if Path(f"{path}-wal").is_file() else "immutable=1"
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&{way}", uri=True)) as db:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        return _memory(db)
+
+
+def _memory(db: sqlite3.Connection) -> bytes | None:
+    found = db.execute("SELECT payload FROM memory").fetchone()
+    return zlib.decompress(found[0]) if found else None

@@ -14,7 +14,7 @@ import msgspec
 from fermwatch.config.node import HistorySettings
 from fermwatch.process.now import Now
 from fermwatch.store import trends
-from fermwatch.store.database import CHUNK, Database
+from fermwatch.store.database import CHUNK, Database, peek_memory
 from fermwatch.store.schema import BUCKET, DURABLE, FILE, PENDING
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,10 @@ class Unavailable(Exception):
 class Keeper:
     def __init__(self, folder: Path, settings: HistorySettings) -> None:
         self.folder, self.settings = folder, settings
-        self.error: str | None = None  # of the latest failure, until `check` finds it mended
+        self.error: str | None = None  # of the latest failure, until a write succeeds again
         self.dropped = 0  # undelivered messages lost since the start
-        self.generation = 0  # counts new files, whose ids start again
+        self.generation = 0  # counts files closed and opened, whose ids have nothing in common
+        self.first_id = 0  # the last record from before this run
         self.used = self.free = self.room = 0
         self._database: Database | None = None
         self._unsummed: set[int] = set()  # buckets
@@ -40,7 +41,6 @@ class Keeper:
         for _ in range(2):  # a damaged file is set aside by the first try
             if not self._database:
                 self._open()
-        self.first_id = self._database.last_id if self._database else 0
 
     @property
     def database(self) -> Database:
@@ -52,6 +52,10 @@ class Keeper:
     @property
     def backlog(self) -> int:
         return self._database.backlog if self._database else 0
+
+    def memory(self) -> bytes | None:
+        """What the node last saved, even if nothing can be written now. Use it under `guard`."""
+        return self._database.memory() if self._database else peek_memory(self.folder / FILE)
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -115,6 +119,8 @@ class Keeper:
     def _open(self) -> None:
         with self.guard():
             self._database = database = Database(self.folder / FILE)
+            self.first_id = database.last_id
+            self.generation += 1
             query = "SELECT ts FROM records WHERE rank = {} ORDER BY id DESC LIMIT 1"
             for rank in (0, PENDING):  # the last run left its final buckets unsummed
                 for (ts,) in database.db.execute(query.format(rank)).fetchall():
@@ -124,7 +130,7 @@ class Keeper:
         self.dropped += self.backlog
         self.close()
         self.generation += 1
-        self.first_id, self._redating = 0, []
+        self._redating = []
         number = len(self.damaged_files()) + 1
         while (self.folder / f"damaged-{number}.db").exists():
             number += 1
@@ -138,10 +144,11 @@ class Keeper:
     def _make_room(self) -> None:
         database = self.database
         self.used, file = database.size()
-        self.free = shutil.disk_usage(self.folder).free
-        cap = int(
-            0.95 * self.settings.max_mb * MB
-        )  # the rest is for what comes before the next call
+        try:
+            self.free = shutil.disk_usage(self.folder).free
+        except OSError:  # the folder or its disk has gone, which the alarm for a full one tells
+            self.free = 0
+        cap = int(0.95 * self.settings.max_mb * MB)  # the rest is for what comes between calls
         self.room = min(cap, int(0.95 * file) + max(0, self.free - RESERVE))
         for _ in range(100):
             if self.used <= self.room:

@@ -1,6 +1,11 @@
+import logging
+import resource
+import shutil
+
 import pytest
 
 from fermwatch.messages import Reading
+from fermwatch.requests import StartBatch
 from fermwatch.store.history import History, open_history
 from fermwatch_device.durations import DAY, HOUR
 from fermwatch_device.errors import InputError
@@ -83,3 +88,40 @@ def test_a_newer_format_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="needs a newer"), open_history(tmp_path / "state"):
         pass
     assert not list(tmp_path.glob("state/damaged*"))
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_start_on_a_full_disk_forgets_nothing(tmp_path, killed):
+    machine, state = Machine(tmp_path, VESSEL), tmp_path / "state"
+    machine.vessel.change_batch(StartBatch(name="G4"), machine.node.now())
+    machine.run(5, 9.0)
+    stored = machine.node.keeper.database.last_id
+    left = {path: path.read_bytes() for path in state.iterdir() if killed}
+    machine.node.keeper.close()
+    for path, content in left.items():
+        path.write_bytes(content)
+
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    logging.disable()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))  # no file can be written
+    try:
+        machine.start()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        logging.disable(logging.NOTSET)
+    assert machine.node.keeper.error
+    assert machine.vessel.memory.batch.name == "G4"
+
+    machine.run(2, 9.0)
+    assert machine.node.keeper.first_id == stored  # so a clock jump re-dates no older record
+    machine.start()
+    assert machine.vessel.panel.active("temperature_high")
+    assert machine.vessel.memory.batch.name == "G4"
+
+
+def test_a_state_folder_that_vanishes_stops_no_monitoring(tmp_path):
+    machine = Machine(tmp_path, VESSEL)
+    shutil.rmtree(tmp_path / "state")
+    machine.run(2, 9.0)
+    assert machine.vessel.panel.active("temperature_high")
+    assert machine.node.keeper.free == 0
