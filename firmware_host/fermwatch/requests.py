@@ -13,10 +13,11 @@ from fermwatch_device.instrument import Quantity
 
 MAX_BYTES = 16_384
 MAX_AGE = 60.0
+LARGEST = 1e18  # of any value, so that no sum or square of them overflows
 
 Time = Annotated[datetime, Meta(tz=True)]
 Line = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
-Finite = Annotated[float, Meta(ge=-1e18, le=1e18)]
+Finite = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
 Properties = Annotated[dict[Quantity, Finite | Line], Meta(max_length=20)]
 
 

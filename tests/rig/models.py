@@ -31,6 +31,12 @@ def aging_model(path):
     _linear(path, weights, [0, -0.5, 0.5], inputs, outputs, data="measured", conditions=valid)
 
 
+def viability_model(path):
+    """viability falls from 100 % by 2 a day, ±0.5."""
+    inputs, outputs = (Number("days", "d", 0, 4),), (Output("viability", "%", {"rmse": 0.25}),)
+    _linear(path, np.full((1, 3), -2.0), [100, 99.5, 100.5], inputs, outputs, data="measured")
+
+
 def _linear(path, weights, offsets, inputs, outputs, **more):
     card = Card(
         family="test", method="linear", data_hash="", inputs=inputs, outputs=outputs, **more

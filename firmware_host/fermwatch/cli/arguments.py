@@ -19,11 +19,11 @@ def read_time(text: str, option: str) -> float:
     from fermwatch_device.files import parse_time
 
     with suppress(ValueError):
-        return time.time() - parse_duration(text.removesuffix("ago"))
+        return max(0.0, time.time() - parse_duration(text.removesuffix("ago")))
     try:
         return parse_time(text)
     except (InputError, ValueError) as error:
-        raise InputError(str(error), option) from None
+        raise InputError(f"{error}, or as 2h for two hours ago", option) from None
 
 
 def time_argument(text: str | None, option: str) -> str | None:

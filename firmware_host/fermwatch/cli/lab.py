@@ -20,11 +20,12 @@ def lab(
     value: str,
     at: Annotated[str | None, typer.Option(help=f"When the sample was taken. {WHEN}")] = None,
 ) -> None:
-    """Enter a grab sample's result. To mend a slip, enter it again with the same time."""
+    """Enter a grab sample's result."""
     if (number := read_number(value)) is None:
         raise InputError(f"{value!r} is not a number")
     args = {"quantity": quantity.lower(), "value": number, "at": time_argument(at, "--at")}
-    print(link.ask("lab", {"vessel": vessel, **args}).message)
+    reply = link.ask("lab", {"vessel": vessel, **args})
+    print(f"{reply.message}\nTo mend a slip, enter it again with --at {reply.result['at']}")
 
 
 @remote

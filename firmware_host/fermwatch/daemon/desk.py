@@ -6,7 +6,7 @@ from typing import Any
 
 from fermwatch.daemon.node import Node
 from fermwatch.daemon.queries import Librarian
-from fermwatch.messages import Event, Reading, Reply, timestamp
+from fermwatch.messages import Event, Reading, Reply, epoch_seconds, timestamp
 from fermwatch.process.batches import past
 from fermwatch.process.now import Now
 from fermwatch.process.vessel import Vessel
@@ -86,7 +86,7 @@ class Desk:
         if isinstance(command, InstrumentAction):
             self._instrument(command, request.id, user)
         elif isinstance(command, Note | Lab):
-            self._reply(user, request.id, self._enter(command, user, now), None, now)
+            self._enter(command, request.id, user, now)
         else:
             if isinstance(command, Ack | Shelve | Unshelve | Service) and command.vessel is None:
                 done = self.node.panel.obey(command, user, now, NODE_MAX_SHELVE)
@@ -101,10 +101,11 @@ class Desk:
             self.node.event(command.vessel, "command", done, now, user)
             self._reply(user, request.id, done, None, now)
 
-    def _enter(self, entry: Note | Lab, user: str, now: Now) -> str:
+    def _enter(self, entry: Note | Lab, name: str, user: str, now: Now) -> None:
         """Files a note or a lab result at the time that it speaks of."""
-        vessel, at = self._vessel(entry.vessel), past(entry.at, now)
-        event = Event(ts=timestamp(at), kind="note", message="", entered=now.ts, user=user)
+        vessel, ts = self._vessel(entry.vessel), timestamp(past(entry.at, now))
+        at = epoch_seconds(ts)  # as the answer gives it, so that a second entry can name it
+        event = Event(ts=ts, kind="note", message="", entered=now.ts, user=user)
         then: Reading | None = None
         paired = None
         with self.node.keeper.guard():
@@ -117,18 +118,19 @@ class Desk:
                 if paired := history.spectrum_near(vessel.name, at, within):
                     database.keep(paired[0])
         if isinstance(entry, Note):
-            event.message = entry.text
+            event.message, done = entry.text, "Noted"
         else:
-            vessel.add_lab(entry, at, then, now)
+            remark = vessel.add_lab(entry, at, then, now)
             event.kind, event.quantity, event.value = "lab", entry.quantity, entry.value
             event.predicted = then.value if then else None
             shown = "no value" if event.predicted is None else f"{event.predicted:.4g}"
             event.message = f"Lab {entry.quantity} {entry.value:g}, against {shown} at the time"
             event.message += ", with its spectrum" * bool(paired)
+            done = event.message + f". {remark}" * bool(remark)
         batch_name = event.batch
         vessel.send(event)
         event.batch = batch_name
-        return event.message if isinstance(entry, Lab) else "Noted"
+        self._reply(user, name, done, {"at": ts}, now)
 
     def _instrument(self, command: InstrumentAction, name: str, user: str) -> None:
         vessel = self._vessel(command.vessel)
@@ -138,9 +140,7 @@ class Desk:
             )
 
         def finish(ok: bool, message: str, result: dict[str, Any]) -> None:
-            if (
-                not ok or command.action == "read"
-            ):  # a calibration polls with it, and it changes nothing
+            if not ok or command.action == "read":  # a calibration polls with it: no record
                 self._tell(user, name, ok, message, result)
                 return
             now = self.node.now()

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from fermwatch.messages import Batch, VesselState, timestamp
 from fermwatch.models.card import Category, Number
 from fermwatch.process.growth import curve
-from fermwatch.process.memory import BatchRecord, Contents, Track, VesselMemory
+from fermwatch.process.memory import BatchRecord, Contents, Count, Track, VesselMemory
 from fermwatch.process.now import Now
 from fermwatch.process.wiring import Wiring
 from fermwatch.requests import MAX_AGE, EndBatch, SetState, StartBatch, Time
@@ -24,7 +24,7 @@ def change(
     running = memory.running
     if isinstance(command, EndBatch):
         if not running:
-            raise ValueError("No batch is running")
+            raise ValueError("No batch is running. To mark the vessel as empty, set its state")
         running.ended, running.good, memory.state = now.wall, command.good, "empty"
         if command.good and wiring.settings.growth:
             memory.good = [*memory.good, curve(memory.contents.growth)][-GOOD_BATCHES:]
@@ -68,6 +68,9 @@ def _start(memory: VesselMemory, wiring: Wiring, command: StartBatch, now: Now) 
     same = abs(contents.started - memory.contents.started) < HOUR
     if memory.state == "in_use" and command.started and same:  # it names what is being watched
         contents = replace(memory.contents, started=contents.started, dated=True)
+    if count := memory.contents.count:  # the yeast may have been counted before it was named
+        age = memory.contents.started + count.age - contents.started
+        contents.count = Count(count.percent, age) if age > -1 else None
     if command.ph is not None:
         track = contents.tracks.setdefault("ph", Track())
         track.first, track.baseline = [], command.ph
@@ -79,6 +82,8 @@ def _start(memory: VesselMemory, wiring: Wiring, command: StartBatch, now: Now) 
 
 def _properties(wiring: Wiring, given: dict[str, float | str]) -> dict[str, float | str]:
     """A slip here would cost the whole batch its predictions, so it is refused at once."""
+    if wiring.properties and (unknown := [name for name in given if name not in wiring.properties]):
+        raise ValueError(f"No model takes {unknown[0]}, only {', '.join(wiring.properties)}")
     for wanted in (wanted for model in wiring.models for wanted in model.card.inputs):
         if wanted.name not in wiring.properties or (value := given.get(wanted.name)) is None:
             continue

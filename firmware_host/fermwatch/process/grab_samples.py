@@ -1,10 +1,10 @@
 """What a vessel does with lab results: it charts its models against them, and notes dead cells."""
 
-from fermwatch.messages import Bias, Reading
+from fermwatch.messages import Bias, Reading, epoch_seconds
 from fermwatch.process.lab import Chart, assess
 from fermwatch.process.now import Now
 from fermwatch.process.values import Values
-from fermwatch.process.verdict import counted
+from fermwatch.process.verdict import DEAD, counted
 from fermwatch.requests import Correct, Lab
 
 MAX_CORRECTIONS = 50  # that are remembered, to undo them in a prediction from the past
@@ -23,19 +23,28 @@ class GrabSamples:
             q: kept.get((q, sources[q].name)) or Chart(sources[q].name) for q in self.errors
         }
 
-    def add(self, lab: Lab, at: float, then: Reading | None, now: Now) -> None:
-        """`then` is the quantity's reading at the time of sampling. Raises ValueError to refuse."""
-        dead = {"dead_cells": lab.value, "viability": 100 - lab.value}.get(lab.quantity)
+    def add(self, lab: Lab, at: float, then: Reading | None, now: Now) -> str:
+        """`then` is the quantity's reading at the time of sampling. Raises ValueError to refuse.
+
+        Gives a remark if the result has no effect, as after a slip in its name or its time.
+        """
+        dead = DEAD[lab.quantity](lab.value) if lab.quantity in DEAD else None
         if dead is not None and not 0 <= dead <= 100:
             raise ValueError(f"{lab.quantity} is a percentage, from 0 to 100")
         chart = self.charts.get(lab.quantity)
         if chart and then and then.value is not None and then.source == chart.source:
-            chart.add(at, then.value, lab.value)
+            chart.add(at, then.value - chart.offset(epoch_seconds(then.ts)) - lab.value)
             self.values.send(self._assess(lab.quantity, now))
+        if dead is None:
+            known = lab.quantity in self.values.wiring.sources
+            return "" if known else f"This vessel has no {lab.quantity}, so it is only recorded"
         contents, sampled = self.values.memory.contents, now.steady_at(at)
         latest = contents.count.age if contents.count else 0.0
-        if dead is not None and sampled - contents.started > latest - 1:
-            contents.count = counted(self.values, dead, sampled, now)
+        if sampled - contents.started <= latest - 1:
+            newer = "the last count" if contents.count else "the batch"
+            return f"It is older than {newer}, so the verdict does not use it"
+        contents.count = counted(self.values, dead, sampled, now)
+        return ""
 
     def correct(self, command: Correct, now: Now) -> str:
         """What was done, in words. Raises ValueError to refuse."""

@@ -31,9 +31,9 @@ class Chart(Struct):
     def offset(self, at: float = math.inf) -> float:
         return next((offset for since, offset in reversed(self.offsets) if since <= at), 0.0)
 
-    def add(self, at: float, published: float, lab: float) -> None:
+    def add(self, at: float, error: float) -> None:
         others = [point for point in self.errors if point[0] != at]
-        self.errors = sorted([*others, (at, published - self.offset(at) - lab)])[-WINDOW:]
+        self.errors = sorted([*others, (at, error)])[-WINDOW:]
 
 
 def assess(chart: Chart, quantity: str, expected: float, ts: str) -> Bias:

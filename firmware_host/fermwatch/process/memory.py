@@ -40,10 +40,10 @@ class Count(Struct):
 
     percent: float
     age: float
-    above: float
-    below: float
-    unwatched: float
-    doubts: list[str]  # pH alarms, and "downtime" if that was unknown
+    above: float = 0.0
+    below: float = 0.0
+    unwatched: float = 0.0
+    doubts: list[str] = []  # pH alarms, and "downtime" if that was unknown
 
 
 class Contents(Struct):

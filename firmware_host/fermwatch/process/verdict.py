@@ -1,6 +1,6 @@
 """Whether stored yeast is fit to pitch. It is never called fit for want of data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import get_args
 
 from fermwatch.config.vessel import Limits, VesselSettings
@@ -15,6 +15,11 @@ from fermwatch_device.durations import HOUR, spoken
 FITNESS: tuple[Fitness, ...] = get_args(Fitness)
 _WORST_FIRST: tuple[Fitness, ...] = ("do_not_pitch", "test_first", "unknown", "fit")
 TOO_COLD_HOURS = 1.0
+DEAD: dict[str, Callable[[float], float]] = {
+    "dead_cells": lambda percent: percent,
+    "viability": lambda percent: 100 - percent,
+}
+"""The quantities that tell the share of dead cells, and how."""
 Finding = tuple[Fitness, str]
 
 
@@ -97,7 +102,7 @@ def _temperature(values: Values, age: float, count: Count | None) -> Iterator[Fi
     settings = values.wiring.settings
     rules, limits = settings.pitching, settings.limits.get("temperature", Limits())
     track = values.memory.contents.tracks.get("temperature", Track())
-    tested = count or Count(0, 0, 0, 0, 0, [])
+    tested = count or Count(0, 0)
     value = _value(values, "temperature")
     if limits.high is None:
         yield "unknown", "The temperature is not watched"
@@ -133,6 +138,8 @@ def _ph(values: Values, count: Count | None) -> Iterator[Finding]:
         yield _tested("ph_high", count), f"pH has risen past {bounds.get('high', 0):.2f}"
     elif values.panel.active("ph_drift"):
         yield _tested("ph_drift", count), "pH is drifting"
+    elif "ph" not in values.wiring.settings.limits:
+        yield "fit", "pH has no limit"
     elif (_value(values, "ph") is None or track.baseline is None) and not count:
         yield "unknown", "There is no pH reading to judge by"
     else:
@@ -142,25 +149,23 @@ def _ph(values: Values, count: Count | None) -> Iterator[Finding]:
 def _dead_cells(values: Values, count: Count | None) -> Iterator[Finding]:
     limit = values.wiring.settings.pitching.max_dead_cells
     last = values.memory.contents.count
-    if last and (
-        count or last.percent >= limit
-    ):  # dead cells do not recover, so a bad count stands
-        yield (
-            "fit" if last.percent < limit else "do_not_pitch",
-            f"{last.percent:g} % dead cells counted",
-        )
-    elif "dead_cells" in values.wiring.sources:
-        if (value := _value(values, "dead_cells")) is None:
+    if last and (count or last.percent >= limit):  # dead cells do not recover: a bad count stands
+        kind: Fitness = "fit" if last.percent < limit else "do_not_pitch"
+        yield kind, f"{last.percent:g} % dead cells counted"
+        return
+    for quantity in filter(values.wiring.sources.__contains__, DEAD):
+        if (value := _value(values, quantity)) is None:
             yield "test_first", "Dead cells cannot be predicted"
-            return
-        estimate = values.present["dead_cells"].estimate
-        near = (estimate.upper or value) >= limit
-        kind: Fitness = "do_not_pitch" if value >= limit else "test_first" if near else "fit"
-        yield (
-            kind,
-            f"{value:.1f} % dead cells predicted"
-            + f", perhaps over {limit:g} %" * (kind == "test_first"),
-        )
+            continue
+        estimate, as_dead = values.present[quantity].estimate, DEAD[quantity]
+        most = max(as_dead(v) for v in (value, estimate.lower, estimate.upper) if v is not None)
+        predicted = f"{as_dead(value):.1f} % dead cells predicted"
+        if as_dead(value) >= limit:
+            yield "do_not_pitch", predicted
+        elif most >= limit:
+            yield "test_first", f"{predicted}, perhaps over {limit:g} %"
+        else:
+            yield "fit", predicted
 
 
 def _tested(doubt: str, count: Count | None) -> Fitness:

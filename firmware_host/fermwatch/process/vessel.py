@@ -1,7 +1,5 @@
 """A vessel takes a sample, a command or a tick, with the time, and leaves messages to be taken."""
 
-import math
-
 from fermwatch.messages import Info, Message, Priority, Reading
 from fermwatch.models.runner import Estimate
 from fermwatch.process import advice, batches
@@ -14,7 +12,7 @@ from fermwatch.process.now import Now
 from fermwatch.process.values import Values
 from fermwatch.process.watch import Watch
 from fermwatch.process.wiring import Wiring
-from fermwatch.requests import EndBatch, Lab, SetState, StartBatch
+from fermwatch.requests import LARGEST, EndBatch, Lab, SetState, StartBatch
 from fermwatch_device.samples import Fault, Sample, Spectrum
 from fermwatch_device.status import SEVERITY, Status
 
@@ -65,7 +63,7 @@ class Vessel:
             for reading in sample:
                 if name := instrument.quantities.get(reading.quantity):
                     given = Estimate(reading.value, None, None, reading.status, reading.reason)
-                    if given.value is not None and not math.isfinite(given.value):
+                    if given.value is not None and not abs(given.value) <= LARGEST:
                         given = Estimate(None, None, None, Status.FAILURE, "It sent no number")
                     values.set(name, given, now, expires)
                     if SEVERITY[given.status] > SEVERITY[status]:
@@ -107,9 +105,10 @@ class Vessel:
         self.adviser.restart(now)
         return done
 
-    def add_lab(self, lab: Lab, at: float, then: Reading | None, now: Now) -> None:
-        self.grab_samples.add(lab, at, then, now)
+    def add_lab(self, lab: Lab, at: float, then: Reading | None, now: Now) -> str:
+        remark = self.grab_samples.add(lab, at, then, now)
         self.adviser.refresh(now)
+        return remark
 
     def announce(self, now: Now) -> None:
         """Says all that is retained, but for readings."""

@@ -48,9 +48,14 @@ class Watch:
         )
         step = 0.0 if track.last is None else min(now.steady - track.last, lasts)
         age = now.steady - contents.started
-        self._learn_start(track, value, age, contents.dated)
+        # A batch that is entered late has had no chance to show its peak, so this counts from then.
+        entered = max(0.0, contents.since - contents.started)
+        filled = min(entered + FILLING * self.limits.delay, self.limits.cool_down)
+        self._learn_baseline(track, value, age)
+        if age <= filled:
+            self._learn_peak(track, value, contents.dated)
         bounds = bounds_of(self.limits, track.baseline)
-        excuse = self._cool_down_line(track, age)
+        excuse = self._cool_down_line(track, age, filled)
         for suffix, bound in bounds.items():
             limit = max(bound, excuse) if "high" in suffix else bound
             self._check(suffix, limit, bound, value, track, step, now)
@@ -66,26 +71,27 @@ class Watch:
             track.below += step / HOUR
         return step
 
-    def _learn_start(self, track: Track, value: float, age: float, dated: bool) -> None:
-        """Medians and pairs, so that no single bad reading sets a baseline or a peak."""
+    def _learn_baseline(self, track: Track, value: float, age: float) -> None:
+        """A median, so that no single bad reading sets it."""
         count = len(track.first)
         due = count * BASELINE_STEP <= age < BASELINE_SPAN
         if (count < BASELINE_VALUES or due) and (track.first or track.baseline is None):
             track.first.append(value)
             track.baseline = median(track.first) if count + 1 >= BASELINE_VALUES else None
-        high = self.limits.high
-        if high is not None and age <= min(FILLING * self.limits.delay, self.limits.cool_down):
+
+    def _learn_peak(self, track: Track, value: float, dated: bool) -> None:
+        """The lower of each two values, for the same reason."""
+        if (high := self.limits.high) is not None:
             steady = value if track.value is None else min(value, track.value)
             found_cold = not dated and median(track.first or [value]) < high
-            earlier = track.peak if count > 1 and track.peak is not None else steady
+            earlier = track.peak if len(track.first) > 2 and track.peak is not None else steady
             track.peak = None if found_cold else max(earlier, steady)
 
-    def _cool_down_line(self, track: Track, age: float) -> float:
+    def _cool_down_line(self, track: Track, age: float, filled: float) -> float:
         """A new batch may be above its limit while it is on course to be cold in time."""
         high, allowed = self.limits.high, self.limits.cool_down
         if high is None or track.peak is None or age >= allowed:
             return -math.inf
-        filled = min(FILLING * self.limits.delay, allowed)
         if age <= filled:
             return math.inf
         return track.peak - PROGRESS + (high - track.peak) * (age - filled) / (allowed - filled)

@@ -31,7 +31,7 @@ def test_from_no_model_to_live_predictions(tmp_path, broker, listener):
         for hour in hours:
             at, value = timestamp(start + hour * HOUR + 40), plant.od600(hour * HOUR)
             reply = ask(listener, "lab", vessel="fv1", quantity="od600", value=value, at=at)
-            assert reply["message"].endswith("with its spectrum")
+            assert "with its spectrum" in reply["message"]
         slip = timestamp(start + hours[0] * HOUR + 40)
         cellar.cli("lab", "fv1", "od600", "99,5", "--at", slip)
         cellar.cli("lab", "fv1", "od600", f"{plant.od600(hours[0] * HOUR):.4f}", "--at", slip)
@@ -51,3 +51,8 @@ def test_from_no_model_to_live_predictions(tmp_path, broker, listener):
         ask(listener, "lab", vessel="fv1", quantity="od600", value=1.0, at=reading["ts"])
         bias = listener.wait("fermwatch/n1/fv1/bias/od600", samples=1)
         assert bias["bias"] == pytest.approx(reading["value"] - 1.0)
+        at = cellar.cli("lab", "fv1", "od600", "14").stdout.split()[-1]
+        cellar.cli("lab", "fv1", "od600", "1.4", "--at", at)
+        listener.wait("fermwatch/n1/fv1/event", value=1.4)
+        bias = listener.on("fermwatch/n1/fv1/bias/od600")[-1]
+        assert (bias["samples"], bias["bias"]) == (2, pytest.approx(reading["value"] - 1.2))

@@ -1,4 +1,5 @@
 import math
+from datetime import UTC, datetime
 
 import pytest
 
@@ -117,3 +118,23 @@ def test_an_empty_or_cleaning_vessel_raises_nothing(fermenter):
     assert fermenter.run(30, temperature=32, ph=5).raised() == ["temperature_high"]
     assert fermenter.state("temperature_high") == "NORM"
     assert fermenter.said(Reading)[-1].batch == "B2"
+
+
+@pytest.mark.parametrize(
+    ("course", "raised"),
+    [
+        (lambda m: max(3, 9 - m / 30), []),
+        (lambda m: 5, ["temperature_high"]),
+    ],
+)
+def test_a_batch_that_is_entered_late_has_the_rest_of_its_cool_down(tmp_path, course, raised):
+    tank = Tank(tmp_path)
+    tank.do(StartBatch(name="G4", started=datetime.fromtimestamp(tank.now.wall - 7200, UTC)))
+    assert tank.run(75, temperature=course, ph=4.2).raised() == raised
+    assert tank.run(300, temperature=lambda m: course(m + 75), ph=4.2).raised() == raised
+
+
+def test_an_absurd_value_is_a_failure_and_spoils_no_memory(tmp_path):
+    tank = Tank(tmp_path).run(30, temperature=3, ph=4.2).run(200, temperature=1e308, ph=4.2)
+    tank.restart()
+    assert tank.raised() == ["ezo-rtd_failure"]

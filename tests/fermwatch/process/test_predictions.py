@@ -126,4 +126,17 @@ def test_a_category_that_the_model_lacks_is_refused_at_the_start(tmp_path):
     tank = Tank(tmp_path, STORAGE + 'models = ["aging.onnx"]')
     with pytest.raises(ValueError, match="medium must be one of: water, wort"):
         tank.do(StartBatch(name="G4", properties={"medium": "wrot"}))
+    with pytest.raises(ValueError, match="No model takes meduim, only medium"):
+        tank.do(StartBatch(name="G4", properties={"meduim": "wort"}))
     assert latest(tank.run(1, temperature=3), "dead_cells") == (None, "FAILURE")
+
+
+def test_a_reading_from_before_a_correction_is_charted_without_it(fermenter):
+    for _ in range(5):
+        enter(fermenter, 1.2, 1)
+    then = fermenter.run(1, spectrum=spectrum(1.2)).said(Reading)[-1]
+    fermenter.run(1).vessel.grab_samples.correct(Correct(quantity="od600"), fermenter.now)
+    fermenter.vessel.add_lab(
+        Lab(quantity="od600", value=1), fermenter.now.wall, then, fermenter.now
+    )
+    assert fermenter.said(Bias)[-1].bias == pytest.approx(0)

@@ -6,6 +6,7 @@ from fermwatch.messages import Verdict
 from fermwatch.requests import Lab, StartBatch
 from fermwatch_device.samples import Fault
 from rig.core import STORAGE, Tank
+from rig.models import viability_model
 
 GOOD = {"temperature": 3, "ph": 4.2}
 
@@ -76,3 +77,34 @@ def test_a_batch_named_late_keeps_the_record_that_it_has(tmp_path, hours_ago, ex
     started = datetime.fromtimestamp(tank.now.wall - hours_ago * 3600, UTC)
     tank.do(StartBatch(name="G4", started=started))
     assert verdict(tank.run(10, **GOOD)).startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("hours", "expected"),
+    [(24, "fit: "), (58, "test_first: 4.8 % dead"), (61, "do_not_pitch: 5.1 % dead")],
+)
+def test_predicted_viability_counts_as_dead_cells_do(tmp_path, hours, expected):
+    viability_model(tmp_path / "alive.onnx")
+    tank = Tank(tmp_path, STORAGE + 'models = ["alive.onnx"]\npitching.max_gap = "9d"')
+    started = datetime.fromtimestamp(tank.now.wall - hours * 3600, UTC)
+    tank.do(StartBatch(name="G4", started=started))
+    assert verdict(tank.run(6, **GOOD)).startswith(expected)
+
+
+@pytest.mark.parametrize(("minutes", "expected"), [(30, "do_not_pitch"), (5, "fit")])
+def test_a_count_belongs_to_a_batch_that_is_entered_after_it(tmp_path, minutes, expected):
+    tank = Tank(tmp_path).run(200, **GOOD)
+    count(tank, 9)
+    started = datetime.fromtimestamp(tank.run(10, **GOOD).now.wall - 60 * minutes, UTC)
+    tank.do(StartBatch(name="G4", started=started))
+    assert verdict(tank.run(6, **GOOD)).startswith(expected)
+
+
+def test_a_result_that_has_no_effect_says_so(brink):
+    def enter(quantity, hours_ago):
+        at = brink.now.wall - hours_ago * 3600
+        return brink.vessel.add_lab(Lab(quantity=quantity, value=9), at, None, brink.now)
+
+    assert "has no deadcells" in enter("deadcells", 0)
+    assert "older than the batch" in enter("dead_cells", 9)
+    assert enter("dead_cells", 0) == ""
