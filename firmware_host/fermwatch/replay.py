@@ -1,5 +1,6 @@
 """Runs a recorded log through a vessel, on the log's own clock."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -49,7 +50,7 @@ def replay(
     name: str,
     settings: VesselSettings,
     full: Wiring | None,
-    renames: Mapping[str, str],
+    renames: Sequence[str],
 ) -> Iterator[Alarm]:
     """`full` is the vessel as its config has it; without one, the log says what it measures."""
     if not (column := table.find_any(TIME_NAMES)):
@@ -65,9 +66,13 @@ def replay(
     steps = [np.diff(times[np.isfinite(values)]) for values in columns.values()]
     every = max((np.median(step[step > 0]) for step in steps if step.any()), default=MINUTE)
     log = Log(driver="log", every=Duration(every), units={q: units[q] for q in columns})
-    vessel = Vessel(
-        name, _rewire(settings, log, full.models if full else ()), None, Now(times[0], times[0])
-    )
+    wiring = _rewire(settings, log, full.models if full else ())
+    for quantity in full.settings.limits if full else settings.limits.keys() & {"temperature"}:
+        if quantity not in wiring.sources:
+            logging.getLogger(__name__).warning(
+                "The log has no %s: name its column with --as", quantity
+            )
+    vessel = Vessel(name, wiring, None, Now(times[0], times[0]))
     batch = table.find("batch")
     batches = np.array(table.text(batch))[order].tolist() if batch else [""] * len(times)
     epoch = token_hex(6)
@@ -76,22 +81,26 @@ def replay(
         yield alarm
 
 
-def _columns(
-    table: Table, units: Mapping[str, str], renames: Mapping[str, str]
-) -> dict[str, Floats]:
+def _columns(table: Table, units: Mapping[str, str], renames: Sequence[str]) -> dict[str, Floats]:
     """The values of each quantity that the log has, with NaN where it has none."""
-    if unknown := [quantity for quantity in renames if quantity not in units]:
-        raise InputError(f"the vessel has no {unknown[0]}, only {', '.join(units)}", "--as")
+    headers, given_units = {}, {}
+    for rename in renames:
+        column, _, meaning = rename.rpartition("=")
+        quantity, _, unit = (part.strip() for part in meaning.partition(":"))
+        if not column or quantity not in units:
+            cause = f"write it as COLUMN=QUANTITY, where the vessel has {', '.join(units)}"
+            raise InputError(cause, f"--as {rename}")
+        headers[quantity], given_units[quantity] = column.strip(), unit
     tidied = {quantity_name(header): header for header in table.columns}
     columns = {}
     for quantity in units:
         names = (quantity, *ALIASES.get(quantity, ()))
-        if header := renames.get(quantity) or table.find_any(names) or tidied.get(quantity):
+        if header := headers.get(quantity) or table.find_any(names) or tidied.get(quantity):
             values = table.numbers(header).copy()
             values[np.isin(values, SENTINELS)] = math.nan
-            columns[quantity] = (
-                _celsius(table, header, values) if quantity == "temperature" else values
-            )
+            if quantity == "temperature":
+                values = _celsius(table, header, given_units.get(quantity), values)
+            columns[quantity] = values
     if not any(np.isfinite(values).any() for values in columns.values()):
         cause = (
             f"it has no values for {' or '.join(units)}; name a column with --as COLUMN=QUANTITY"
@@ -100,8 +109,8 @@ def _columns(
     return columns
 
 
-def _celsius(table: Table, header: str, values: Floats) -> Floats:
-    unit = table.unit(header).lower().removeprefix("deg").strip("°º� ")[:1]
+def _celsius(table: Table, header: str, given: str | None, values: Floats) -> Floats:
+    unit = (given or table.unit(header)).lower().removeprefix("deg").strip("°º� ")[:1]
     if unit not in TO_CELSIUS:
         raise InputError("its unit is not °C, °F or K", table.path, f"column {header!r}")
     zero, scale = TO_CELSIUS[unit]
@@ -113,10 +122,8 @@ def _celsius(table: Table, header: str, values: Floats) -> Floats:
 def _rewire(settings: VesselSettings, log: Log, models: Sequence[Model]) -> Wiring:
     """Keeps the models that the log can feed and does not itself hold the outputs of."""
     optional = frozenset({*settings.limits, *settings.drift})
-    growth, settings = (
-        settings.growth,
-        replace(settings, instruments=(log,), optional=optional, growth=None),
-    )
+    growth = settings.growth
+    settings = replace(settings, instruments=(log,), optional=optional, growth=None)
     wiring = wire(settings, [])
     for model in models:
         with suppress(ValueError):
@@ -137,8 +144,7 @@ def _run(
                 vessel.change_batch(EndBatch(), Now(ticked, ticked))
             vessel.change_batch(StartBatch(name=batch) if batch else SetState(state="in_use"), now)
             running = batch
-        elif time - ticked > 2 * log.stale_after():
-            silent = ticked + log.stale_after() + TICK
+        elif time > (silent := ticked + log.stale_after() + TICK):
             vessel.tick(Now(silent, silent))
         if sample := tuple(Reading(q, v) for q, v in zip(names, row, strict=True) if v == v):
             vessel.receive(log.label, sample, now)

@@ -14,7 +14,9 @@ RTD = '{ driver = "ezo-rtd", port = "a" }'
     ("vessel", "expected"),
     [
         ('knid = "storage"', "vessels.v: unknown key `knid`; did you mean `kind`?"),
-        ('kind = "tank"', "vessels.v.kind: Invalid enum value 'tank'"),
+        ('kind = "tank"', "vessels.v.kind: must be one of 'fermenter', 'storage'"),
+        (PROBES + 'limits.ph = {high = "5"}', "ph.high: must be a number, without quotes"),
+        ('max_shelve = "99999999d"', "max_shelve: a duration may be at most"),
         (PROBES + "limits.ph = {hihg = 5}", "vessels.v.limits.ph: unknown key `hihg`"),
         (PROBES + "limits.ph = {low = 6, high = 5}", "`low` (6) must be below `high` (5)"),
         (PROBES + "limits.ph = {high = nan}", "vessels.v.limits.ph.high: Expected `float`"),

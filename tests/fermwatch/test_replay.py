@@ -61,3 +61,12 @@ def test_a_users_own_settings_and_a_gap(tmp_path):
         "log_failure": 1.1,
         "temperature_high": pytest.approx(23, abs=0.11),
     }
+
+
+def test_a_column_that_was_not_recognised_is_pointed_out(tmp_path):
+    def row(time, celsius):
+        return f"{time:%FT%TZ},{celsius * 1.8 + 32:.3f},4.2"
+
+    log = write(tmp_path / "log.csv", "time,T1,pH", row, [*range(60), *range(67, 120)])
+    assert "has no temperature" in fermwatch("replay", log, "--kind", "storage").stderr
+    assert list(raised(log, "--kind", "storage", "--as", "T1=temperature:°F")) == ["log_failure"]

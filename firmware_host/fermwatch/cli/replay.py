@@ -38,9 +38,8 @@ def replay(
         settings, wiring = node.vessels[name], wire_vessel(node, name, node.vessels[name], {})
     else:
         name, settings, wiring = vessel or str(kind), default_vessel(str(kind)), None
-    columns = {new: old for old, _, new in (pair.rpartition("=") for pair in renames or [])}
     raised = 0
-    for alarm in player.replay(read_table(log), "replay", name, settings, wiring, columns):
+    for alarm in player.replay(read_table(log), "replay", name, settings, wiring, renames or []):
         raised += alarm.state is AlarmState.UNACK
         if as_json:
             print(msgspec.json.encode(alarm).decode())

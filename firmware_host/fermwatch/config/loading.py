@@ -4,10 +4,10 @@ import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from fermwatch.config.broker import NAME, BrokerSettings
 from fermwatch.config.node import FORMAT, Config, HistorySettings
@@ -16,11 +16,12 @@ from fermwatch.process.drift import DriftSettings
 from fermwatch.process.growth import GrowthSettings
 from fermwatch_device.acquisition import check_ports
 from fermwatch_device.drivers import settings_type
-from fermwatch_device.durations import Duration, parse_duration
+from fermwatch_device.durations import DAY, Duration, parse_duration
 from fermwatch_device.errors import InputError
 from fermwatch_device.instrument import QUANTITY, Instrument, Port
 
 MAX_BYTES, MAX_VESSELS = 2**20, 256
+LONGEST = 365_000 * DAY  # so that every time worked out from a duration is still a date
 RESERVED = ("alarm", "backfill", "command", "event", "health", "query", "reply", "status")
 DERIVED = ((Config, "path"), (VesselSettings, "optional"))  # fields that are no keys
 Record = TypeVar("Record", bound=msgspec.Struct)
@@ -148,11 +149,19 @@ class _Reader:
         except msgspec.ValidationError as error:
             cause, _, inner = str(error).partition(" - at `$")
             cause = cause.replace("Object missing required field", "missing key")
+            cause = re.sub(
+                r"Expected `(float|int).*`str`", "must be a number, without quotes", cause
+            )
+            for field in fields(kind) if cause.startswith("Invalid enum") else ():
+                if inner == f".{field.name}`":
+                    cause = f"must be one of {', '.join(map(repr, get_args(field.type)))}"
             raise InputError(cause, self.path, (place + inner.rstrip("`")).strip(".")) from None
 
     def decode(self, kind: type, value: object) -> object:
         if kind is Duration:
-            return parse_duration(value)
+            if (duration := parse_duration(value)) > LONGEST:
+                raise ValueError("a duration may be at most 1000 years")
+            return duration
         if not isinstance(value, str | Path) or not value or "\0" in str(value):
             raise ValueError("must be a path, in quotes")
         if kind is Port:
