@@ -161,4 +161,8 @@ def read_args(request: Request, allowed: Any) -> Any:
             request.args, kinds[request.command], dec_hook=lambda _, text: parse_duration(text)
         )
     except msgspec.ValidationError as error:
-        raise ValueError(f"Bad arguments: {error}") from None
+        cause, _, place = str(error).partition(" - at `$.")
+        if "matching regex" in cause:
+            cause = "use lower-case letters, digits and _" if "a-z" in cause else "use one line"
+        where = f" ({place.rstrip('`')})" if place else ""
+        raise ValueError(f"Bad arguments{where}: {cause}") from None

@@ -10,12 +10,12 @@ from rig.core import START, configure
 
 
 class Machine(Clock):
-    def __init__(self, folder, vessel):
+    def __init__(self, folder, vessel, synced=True):
         super().__init__()
         self.config = configure(folder, vessel)
         self.config.state_dir.mkdir()
         self.true = self.booted = START
-        self.error, self.synced, self.node = 0.0, True, None  # how wrong its wall clock is
+        self.error, self.synced, self.node = 0.0, synced, None  # how wrong its wall clock is
         self.start()
 
     def wall(self):
@@ -36,7 +36,7 @@ class Machine(Clock):
         keeper = Keeper(self.config.state_dir, self.config.history)
         self.node = Node(self.config, Outbox(self.config, keeper, None, None), self)
         self.node.configure(load_wiring(self.config))
-        self.vessel = self.node.vessels["v"]
+        (self.vessel,) = self.node.vessels.values()
 
     def reboot(self, off, error=0.0, synced=True):
         self.true += off

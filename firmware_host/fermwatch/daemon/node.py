@@ -56,7 +56,11 @@ class Node:
 
     def configure(self, wiring: dict[str, Wiring]) -> None:
         """Starts the vessels, or changes them with no gap in what they know."""
-        now, old, starting = self.timeline.now(), self.vessels, not self.vessels
+        now, old = self.timeline.now(), self.vessels
+        if not old and self.timeline.owed:
+            for name, memory in self.memory.vessels.items():
+                memory.contents.downtime_unknown = True
+                memory.contents.downtime_lost |= name not in wiring or not self.timeline.anchored
         self.vessels = {
             name: Vessel(name, wired, self.memory.vessels.get(name), now)
             for name, wired in wiring.items()
@@ -65,8 +69,6 @@ class Node:
             self.memory.vessels[name] = vessel.memory
             if name in old:
                 vessel.carry_on_from(old[name])
-            elif starting and self.timeline.owed:
-                vessel.add_downtime(None, self.timeline.start)
             self._record_changes(name, describe(vessel.wiring), now)
         self._check_clock(now)
         self.announce(now)

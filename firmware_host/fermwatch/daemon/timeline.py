@@ -44,6 +44,11 @@ class Timeline:
         self._offset = clock.wall() - self._origin
         self.ok = self._plausible(clock.wall(), clock.synchronised())
 
+    @property
+    def anchored(self) -> bool:
+        """Whether the clock was ever right before this start, so that downtime can be counted."""
+        return self._before is not None
+
     def now(self) -> Now:
         clock = self.clock
         steady = self.start + (clock.uptime() - self._origin) * clock.speed

@@ -66,7 +66,10 @@ class Link:
         if not online:
             raise InputError(f"node {node} is offline, so nothing was changed")
         self._subscribe(f"{ROOT}/{node}/reply/{self.user}")
-        name, payload = new_request(command, args, time.time())
+        try:
+            name, payload = new_request(command, args, time.time())
+        except UnicodeError:
+            raise InputError("the text is not UTF-8: check the terminal's encoding") from None
         sent = self._client.publish(f"{ROOT}/{node}/{channel}/{self.user}", payload, 1)
         self._confirm(sent.mid, f"a {channel} from {self.user}")
         self._wait(lambda: name in self._replies or None in self._replies, f"node {node}", timeout)

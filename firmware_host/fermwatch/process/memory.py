@@ -53,6 +53,7 @@ class Contents(Struct):
     since: float  # when the node learnt of it
     dated: bool = False  # by the user, so its age is known
     downtime_unknown: bool = False
+    downtime_lost: bool = False  # unknown for good: setting the clock will not tell it
     tracks: dict[str, Track] = {}
     outside: dict[str, float] = {}  # seconds outside each condition of validity
     growth: GrowthState = field(default_factory=GrowthState)

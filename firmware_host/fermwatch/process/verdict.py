@@ -1,5 +1,6 @@
 """Whether stored yeast is fit to pitch. It is never called fit for want of data."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import get_args
 
@@ -107,11 +108,11 @@ def _temperature(values: Values, age: float, count: Count | None) -> Iterator[Fi
     if limits.high is None:
         yield "unknown", "The temperature is not watched"
         return
+    # The alarm's delay passes over a defrost, but must not pass a plainly warm tank as fit.
+    warm = limits.high if age < limits.cool_down else limits.high_high or math.inf
     if value is None:
         yield "unknown", "There is no temperature reading"
-    elif values.panel.active("temperature_high") or (
-        age < limits.cool_down and value > limits.high
-    ):
+    elif values.panel.active("temperature_high") or value > warm:
         yield "test_first", f"It is above {limits.high:g} °C"
     warmth = f"{track.above:.0f} degree-hours above {limits.high:g} °C"
     if track.above >= rules.max_degree_hours:
@@ -132,15 +133,16 @@ def _ph(values: Values, count: Count | None) -> Iterator[Finding]:
         return
     track = values.memory.contents.tracks.get("ph", Track())
     bounds = bounds_of(values.wiring.settings.limits.get("ph", Limits()), track.baseline)
+    value = _value(values, "ph")
     if values.panel.active("ph_high_high"):
         yield "do_not_pitch", f"pH has risen past {bounds.get('high_high', 0):.2f}"
-    elif values.panel.active("ph_high"):
+    elif values.panel.active("ph_high") or (value or 0) >= bounds.get("high", math.inf):
         yield _tested("ph_high", count), f"pH has risen past {bounds.get('high', 0):.2f}"
     elif values.panel.active("ph_drift"):
         yield _tested("ph_drift", count), "pH is drifting"
     elif "ph" not in values.wiring.settings.limits:
         yield "fit", "pH has no limit"
-    elif (_value(values, "ph") is None or track.baseline is None) and not count:
+    elif (value is None or track.baseline is None) and not count:
         yield "unknown", "There is no pH reading to judge by"
     else:
         yield "fit", "No pH rise was seen"

@@ -137,13 +137,13 @@ class Vessel:
             if (before := old.instruments.get(label)) and before.instrument == new.instrument:
                 new.status, new.reason, new.heard = before.status, before.reason, before.heard
 
-    def add_downtime(self, seconds: float | None, boot: float) -> None:
-        """The node was off, up to steady time `boot`, for this much longer. None: unknown."""
+    def add_downtime(self, seconds: float, boot: float) -> None:
+        """The node was off, up to steady time `boot`, for this much longer."""
         contents = self.memory.contents
         if contents.since < boot:
-            contents.downtime_unknown = seconds is None
-            contents.started -= seconds or 0.0
-        self.panel.add_downtime(seconds or 0.0, boot)
+            contents.downtime_unknown = contents.downtime_lost
+            contents.started -= seconds
+        self.panel.add_downtime(seconds, boot)
 
     def redate(self, shift: float, boot: float) -> None:
         """The wall clock has been wrong by `shift` since steady time `boot`."""

@@ -18,6 +18,8 @@ def test_an_operator_handles_an_alarm_from_the_command_line(cellar, listener):
     listener.wait(HIGH, state="ACKED", user="ann", batch="=B1")
     assert "up to 8 h" in cellar.cli("shelve", "fv1", "od600_high", "9h", code=2).stderr
     cellar.cli("shelve", "fv1", "od600_high", "1h")
+    assert "not UTF-8" in cellar.cli("note", "fv1", "caf\udce9", code=2).stderr
+    assert "(quantity): use lower-case" in cellar.cli("lab", "fv1", "od-600", "1", code=2).stderr
     cellar.cli("note", "fv1", "@foam, and “more”")
 
     cellar.daemon.kill()

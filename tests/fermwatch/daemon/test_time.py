@@ -170,3 +170,25 @@ class AlarmStates(RuleBasedStateMachine):
 
 TestAlarmStates = AlarmStates.TestCase
 TestAlarmStates.settings = settings(max_examples=40, stateful_step_count=30)
+
+
+def test_downtime_before_the_clock_was_ever_set_stays_unknown(tmp_path):
+    machine = Machine(tmp_path, RTD, synced=False)
+    machine.vessel.change_batch(StartBatch(name="G4"), machine.node.now())
+    for off in (8 * DAY, 60):
+        machine.run(2)
+        machine.reboot(off)
+        assert machine.vessel.memory.contents.downtime_unknown
+
+
+def test_downtime_is_unknown_to_a_vessel_that_missed_the_boot(tmp_path):
+    machine = Machine(tmp_path, RTD)
+    machine.vessel.change_batch(StartBatch(name="G4"), machine.node.now())
+    machine.run(2)
+    vessels = machine.config.vessels
+    vessels["w"] = vessels.pop("v")
+    machine.reboot(8 * DAY)
+    vessels["v"] = vessels.pop("w")
+    machine.reboot(60)
+    assert machine.vessel.memory.running.name == "G4"
+    assert machine.vessel.memory.contents.downtime_unknown

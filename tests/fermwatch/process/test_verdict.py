@@ -108,3 +108,9 @@ def test_a_result_that_has_no_effect_says_so(brink):
     assert "has no deadcells" in enter("deadcells", 0)
     assert "older than the batch" in enter("dead_cells", 9)
     assert enter("dead_cells", 0) == ""
+
+
+@pytest.mark.parametrize("back", [{"ph": 5.0}, {"temperature": 18}])
+def test_a_probe_that_returns_with_bad_news_is_believed_at_once(brink, back):
+    brink.run(60, **GOOD | dict.fromkeys(back, Fault("No reply")))
+    assert verdict(brink.run(1, **GOOD | back)).startswith("test_first")
