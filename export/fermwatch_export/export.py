@@ -23,6 +23,8 @@ def check_destination(path: Path, *sources: Path | None) -> None:
         raise InputError("the output is a model file, such as model.onnx", path)
     if path.exists() and any(one and one.exists() and path.samefile(one) for one in sources):
         raise InputError("this is one of the inputs: choose another name for the output", path)
+    if path.exists() and path.suffix.lower() != ".onnx":
+        raise InputError("it exists and is not named .onnx: choose another name", path)
 
 
 def export(graph: onnx.ModelProto, card: Card, x: Floats, expected: Floats, path: Path) -> Model:

@@ -62,7 +62,7 @@ def spectra(
     from fermwatch_export.spectra.calibration import calibrate
     from fermwatch_export.spectra.dataset import select
     from fermwatch_export.spectra.methods import METHODS
-    from fermwatch_export.spectra.model_file import suspects
+    from fermwatch_export.spectra.model_file import is_useless, suspects
     from fermwatch_export.spectra.report import save_with_report, verdict
 
     check_destination(output, table, lab)
@@ -70,8 +70,14 @@ def spectra(
         data = select(read_samples(table, lab), target, group, span, renames or [])
         tell(data.left_out)
         calibration = calibrate(data.x, data.y, data.groups, METHODS[method], seed, progress)
-    model = save_with_report(calibration, data, output, simulated)
     tell(f"Suspect, but kept: {line}" for line in suspects(calibration, data))
+    if output.exists() and is_useless(calibration, data):
+        raise InputError(
+            f"not replaced: the new model is too poor to use (RMSEP {calibration.error:.3g}). "
+            "Choose another name to see its report",
+            output,
+        )
+    model = save_with_report(calibration, data, output, simulated)
     print(*verdict(calibration, data, simulated), *model.card.notes, sep="\n")
     print(f"Wrote {output} and {output.with_suffix('.html')}")
 

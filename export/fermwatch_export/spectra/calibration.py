@@ -50,7 +50,8 @@ class Calibration:
 
     @property
     def width(self) -> float:
-        return float(2 * self.half_widths.mean())
+        """The mean over the spectra that get no warning."""
+        return float(2 * self.half_widths[self.distances.max(1) <= 1].mean())
 
     def covered(self, y: Floats) -> Mask:
         """Whether each held-out interval holds its lab value, when sized on the other folds."""
@@ -87,6 +88,8 @@ def check_training_set(x: Floats, y: Floats, groups: Integers) -> None:
         "the target is the same in every sample": len(np.unique(y)) == 1,
         "a spectrum is flat": (x == x[:, :1]).all(1).any(),
         f"only {distinct} spectra differ; the others are copies": distinct < MIN_SAMPLES,
+        "all samples are of one group, so none can be held out: add batches, or for a first look "
+        "leave out --group": len(sizes) == 1,
         "the groups are too few or too small to hold one out: at least 5 samples must lie "
         "outside the largest": rows - sizes.max(initial=0) < 5,
     }

@@ -12,6 +12,7 @@ from fermwatch_export.spectra.folds import Integers, Mask, blocks
 FALSE_WARNINGS = 0.001
 REJECT = 3.0  # times the warning limit
 MAX_COMPONENTS = 8
+SPOILED, MAX_SPOILED = 10 * REJECT, 2  # more such rows in one group are a kind of process
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,29 @@ class Domain:
 def fit_domain(x: Floats, groups: Integers, folds: Mask) -> tuple[Domain, Floats]:
     """Also gives each row's out-of-fold distances.
 
-    Those set the limits, since the distances of rows within a PCA are too small. Instruments and
-    media drift, so stretches of consecutive rows are held out as well, and the wider limit holds.
+    A spoiled spectrum would become an axis of its own, and teach the checks to let its like pass.
+    """
+    domain, distances = _fit(x, groups, folds, np.ones(len(x), bool))
+    far = distances.max(1) > SPOILED
+    spoiled = far & (np.bincount(groups, far)[groups] <= MAX_SPOILED)
+    return _fit(x, groups, folds, ~spoiled) if spoiled.any() else (domain, distances)
+
+
+def _fit(x: Floats, groups: Integers, folds: Mask, sound: Mask) -> tuple[Domain, Floats]:
+    """Held-out distances set the limits, since those of rows within a PCA are too small.
+
+    Instruments and media drift, so stretches of consecutive rows are held out as well, and the
+    wider limit holds.
     """
     components = int(np.clip(min(len(x) // 6, x.shape[1] // 3), 1, MAX_COMPONENTS))
-    weights = _noise_weights(x)
+    weights = _noise_weights(x[sound])
     held_out = np.empty((2, len(x), 2))
     for distances, masks in zip(held_out, (folds, blocks(groups)), strict=True):
         for fold in masks:
-            distances[fold] = _pca(x[~fold], weights, components).distances(x[fold])
-    domain = _pca(x, weights, components)
+            distances[fold] = _pca(x[sound & ~fold], weights, components).distances(x[fold])
+    domain = _pca(x[sound], weights, components)
     floors = [1.0, 1e-9 * domain.variances[0]]  # without noise, Q is rounding error
-    limits = np.maximum(np.apply_along_axis(warning_limit, 1, held_out).max(0), floors)
+    limits = np.maximum(np.apply_along_axis(warning_limit, 1, held_out[:, sound]).max(0), floors)
     return replace(domain, limits=limits), held_out[0] / limits
 
 

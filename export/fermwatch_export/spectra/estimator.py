@@ -19,7 +19,7 @@ from fermwatch_device.instrument import QUANTITY
 from fermwatch_device.samples import AxisUnit, Floats
 from fermwatch_export.spectra import model_file
 from fermwatch_export.spectra.calibration import calibrate
-from fermwatch_export.spectra.dataset import Dataset, label_scans
+from fermwatch_export.spectra.dataset import Dataset, count_samples, label_groups, label_scans
 from fermwatch_export.spectra.domain import REJECT
 from fermwatch_export.spectra.methods import METHODS
 from fermwatch_export.spectra.report import save_with_report
@@ -40,7 +40,8 @@ class Calibrator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(x, groups)
         self._x, self._y = x.copy(), target.astype(float)
         self._batches = None if groups is None else np.asarray(groups).astype(str).tolist()
-        self._groups = label_scans(self._batches or [""] * len(x), x)
+        self._scans = label_scans([""] * len(x), x, self._y)
+        self._groups = label_groups(self._batches, x) if self._batches else self._scans
         if (method := METHODS.get(self.method)) is None:
             raise ValueError(f"no method {self.method!r}; there is {', '.join(METHODS)}")
         try:
@@ -93,6 +94,7 @@ class Calibrator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             x=self._x,
             y=self._y,
             groups=self._groups,
+            samples=count_samples(self._scans, self._y),
             batches=self._batches,
             rows=[f"row {row}" for row in range(len(self._y))],
             spectral=Spectral(tuple(points.tolist()), axis_unit, y_unit),

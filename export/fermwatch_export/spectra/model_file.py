@@ -18,7 +18,10 @@ UNGROUPED = (
     "Without groups, samples of one batch fall on both sides of the validation, so the error may "
     "flatter. Name the batch column with --group."
 )
-_ADVICE = "Check the optics; if it persists, process samples must be added to the calibration"
+_ADVICE = (
+    "Check the optics and the instrument's settings; if it persists, process samples must be added "
+    "to the calibration"
+)
 CHECKS = (
     Check(
         "t2",
@@ -65,12 +68,16 @@ def figures(calibration: Calibration, data: Dataset) -> dict[str, float]:
         "rpd": found.rpd,
         "interval_width": calibration.width,
         "coverage": float(calibration.covered(data.y).mean()),
-        "samples": len(data.y),
+        "samples": data.samples,
         "groups": len(np.unique(data.groups)),
         "lowest": float(data.y.min()),
         "highest": float(data.y.max()),
     }
     return {name: value for name, value in result.items() if np.isfinite(value)}
+
+
+def is_useless(calibration: Calibration, data: Dataset) -> bool:
+    return bool(calibration.error**2 > data.y.var() / 2)
 
 
 def cautions(calibration: Calibration, data: Dataset) -> list[str]:
@@ -80,12 +87,12 @@ def cautions(calibration: Calibration, data: Dataset) -> list[str]:
     width = mixture[1].means.size if mixture else 0
     doubtful = len(suspects(calibration, data))
     found = {
-        UNGROUPED: not batches,
+        UNGROUPED: not 0 < batches < data.samples,
         f"Only {batches} groups: they say little about how batches differ, so new ones may show "
         "a larger error.": 0 < batches < 5,
-        f"Only {len(data.y)} samples: the error and the intervals are rough.": len(data.y) < 40,
+        f"Only {data.samples} samples: the error and the intervals are rough.": data.samples < 40,
         "The model explains less than half of the target's variance on held-out samples: do not "
-        "use it.": calibration.error**2 > data.y.var() / 2,
+        "use it.": is_useless(calibration, data),
         "The samples are few for the mixture's covariances, so these were regularised: shrunk "
         "towards the covariance of all samples.": len(data.y) < 3 * width,
         f"Suspect training rows, which were kept: {doubtful}. The report lists them.": doubtful,

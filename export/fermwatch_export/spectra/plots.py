@@ -85,7 +85,7 @@ def distances(calibration: Calibration) -> Figure:
         scale.set_major_formatter("{x:g}")
         scale.set_minor_formatter(NullFormatter())
     axes.set(xlabel="T² over its warning limit", ylabel="Q over its warning limit")
-    axes.legend(loc="lower left")
+    axes.legend(loc="best")
     return figure
 
 
@@ -101,6 +101,8 @@ def coverage(calibration: Calibration, data: Dataset) -> Figure:
     axes.fill_between(ranks, -half, half, step="mid", color=GREY, alpha=0.4, linewidth=0)
     axes.plot(ranks[inside], errors[inside], ".", color=BLUE)
     axes.plot(ranks[~inside], errors[~inside], "x", color=RED)
+    reach = 1.1 * max(np.abs(errors).max(), 2 * np.median(half))  # a warning's band is far wider
+    axes.set_ylim(-reach, reach)
     axes.set(xlabel=f"Samples, by rising {data.output.name}", ylabel="Predicted minus lab")
     return figure
 

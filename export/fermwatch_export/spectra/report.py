@@ -40,7 +40,7 @@ def verdict(calibration: Calibration, data: Dataset, simulated: bool) -> list[st
         f"{grade}. On {'batches' if data.batches else 'samples'} that it had not seen, the model "
         f"predicts {data.output.name} with an error (RMSEP) of {calibration.error:.3g}{unit}, for "
         f"lab values from {data.y.min():.4g} to {data.y.max():.4g}. Its 95 % interval is about "
-        f"±{calibration.width / 2:.2g}{unit}."
+        f"±{calibration.width / 2:.3g}{unit}."
     ]
     return [
         "The data is simulated: these figures say nothing of a real process."
@@ -77,9 +77,13 @@ def render(calibration: Calibration, data: Dataset, simulated: bool) -> str:
         embed(
             plots.spectra(calibration, data, chosen),
             f"Above, training spectra, with a mark at each of the {len(chosen)} wavelengths that "
-            "CARS chose. Below, how much each region moves this model's prediction.",
+            f"CARS chose. {origin} Below, how much each region moves this model's prediction.",
         ),
-        embed(plots.cars_trace(selection), f"The CARS trace, with the best run marked. {origin}"),
+        embed(
+            plots.cars_trace(selection),
+            "The CARS trace, with the best run marked. Its RMSECV flatters, since the selection "
+            "saw those samples.",
+        ),
         tag("h2", "T² against Q"),
         embed(
             plots.distances(calibration),
@@ -126,7 +130,7 @@ def _against_pls(calibration: Calibration, pls: Calibration) -> list[str]:
 def _selection(calibration: Calibration, data: Dataset) -> tuple[Selection, str]:
     for member in calibration.nested.blend.members.values():
         if member.selection:
-            return member.selection, "Its RMSECV flatters, since the selection saw those samples."
+            return member.selection, "The model uses these alone."
     rng = np.random.default_rng(calibration.seed)
     selection = Treated(SNV, data.x, data.y, calibration.nested.folds, rng).select(5)
     return selection, "This model does not use CARS: the run, on SNV spectra, is for comparison."

@@ -16,8 +16,9 @@ from fermwatch_device.files import Table
 from fermwatch_device.samples import Floats
 from fermwatch_export.export import export
 from fermwatch_export.graph import Graph
-from fermwatch_export.spectra.dataset import sift, spectra_of, spectrum_faults
+from fermwatch_export.spectra.dataset import label_scans, sift, spectra_of, spectrum_faults
 from fermwatch_export.spectra.domain import REJECT, warning_limit
+from fermwatch_export.spectra.intervals import beyond, beyond_graph
 from fermwatch_export.spectra.standardising import standardise
 from fermwatch_export.spectra.statistics import rmse
 
@@ -40,21 +41,30 @@ def pair(model: Model, first: Table, second: Table) -> tuple[Floats, Floats, lis
     if alone := sorted(ours.keys() ^ theirs.keys()):
         notes.append(f"Left out {len(alone)} measured on one instrument only: {', '.join(alone)}")
     both = [name for name in ours if name in theirs]
-    if not MIN_PAIRS <= len(both) <= MAX_PAIRS:
-        cause = f"{len(both)} of its samples are named in {first.path} too; "
-        raise InputError(f"{cause}a transfer takes {MIN_PAIRS} to {MAX_PAIRS}", second.path)
     old, new = (np.array([spectra[name] for name in both]) for spectra in (ours, theirs))
+    # Scans under names of their own would vouch for each other when one is left out.
+    labels = label_scans(both, old, np.zeros(len(both))) if both else np.zeros(0, int)
+    samples = np.unique(labels)
+    if not MIN_PAIRS <= len(samples) <= MAX_PAIRS:
+        cause = f"{len(samples)} of its samples are named in {first.path} too; "
+        raise InputError(f"{cause}a transfer takes {MIN_PAIRS} to {MAX_PAIRS}", second.path)
+    if np.array_equal(old, new):
+        raise InputError(f"it holds the very spectra of {first.path}", second.path)
     known = (model.run(old)[:, 3:] <= REJECT).all(1)
     if rejected := ", ".join(np.array(both)[~known]):
         cause = f"the model rejects {rejected}. Are these the first instrument's spectra?"
         raise InputError(cause, first.path)
+    old, new = (np.array([x[labels == label].mean(0) for label in samples]) for x in (old, new))
     return old, new, notes
 
 
 def transfer(
     model: Model, source: onnx.ModelProto, first: Floats, second: Floats, path: Path
 ) -> Model:
-    """Intervals widen by the instruments' remaining disagreement, and so do the limits."""
+    """Intervals widen by the instruments' remaining disagreement, and so do the limits.
+
+    What the source adds to an interval past its own warning limits moves out to the new ones.
+    """
     correction, held_out = standardise(first, second, lambda x: model.run(x)[:, 0])
     before, after = model.run(first), model.run(np.ascontiguousarray(held_out))
     gap = rmse(after[:, 0] - before[:, 0])
@@ -65,22 +75,26 @@ def transfer(
         )
     margin = gap * stdtrit(len(first) - 1, 0.975)
     limits = 1 + np.apply_along_axis(warning_limit, 0, np.abs(after[:, 3:] - before[:, 3:]))
+    card = model.card
+    [output] = card.outputs
+    span = output.validation["highest"] - output.validation["lowest"]
 
     graph = Graph(first.shape[1])
     y = graph.include(source, correction.graph(graph.x))
     half = y @ np.array([[-1.0], [0], [1], [0], [0]])
-    half = (half * half + margin**2).op("Sqrt")
+    distances = y @ np.eye(5)[:, 3:]
+    eased = beyond_graph(distances, span) - beyond_graph(distances / limits, span)
+    half = ((half * half - eased).op("Abs") + margin**2).op("Sqrt")
     kept = np.diag(np.r_[0, 0, 0, 1 / limits])
     kept[0, :3] = 1
     moved = graph.finish(half.op("Gemm", np.array([[0.0, -1, 1, 0, 0]]), y @ kept))
 
     expected = model.run(np.ascontiguousarray(correction(second)))
-    wider = np.hypot(expected[:, 2] - expected[:, 0], margin)
+    less = beyond(expected[:, 3:], span) - beyond(expected[:, 3:] / limits, span)
+    wider = np.sqrt(np.abs((expected[:, 2] - expected[:, 0]) ** 2 - less) + margin**2)
     expected[:, 1], expected[:, 2] = expected[:, 0] - wider, expected[:, 0] + wider
     expected[:, 3:] /= limits
 
-    card = model.card
-    [output] = card.outputs
     figures = {name: value for name, value in output.validation.items() if name in KEPT_FIGURES}
     figures |= {"rmse": float(np.hypot(output.validation["rmse"], gap)), "transfer_rmse": gap}
     note = (

@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from textwrap import shorten
 
 import numpy as np
 
-from fermwatch.models.runner import Model
+from fermwatch.models.runner import Estimate, Model
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table, quantity_name
 from fermwatch_device.status import Status
 from fermwatch_device.units import same_unit
-from fermwatch_export.spectra.dataset import sift, spectra_of
+from fermwatch_export.spectra.dataset import describe_row, sift, spectra_of
 from fermwatch_export.spectra.statistics import Statistics, statistics
 
 MIN_SAMPLES, ADVISED_SAMPLES = 3, 20
+FAR = 2.0  # half-widths of the interval
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,16 @@ def validate(model: Model, table: Table, target: str | None) -> Validation:
         cause = (
             f"{len(scans)} samples have both a lab value and a prediction; it takes {MIN_SAMPLES}"
         )
-        raise InputError(". ".join([cause, *(line[:300] for line in left_out)]))
+        raise InputError(". ".join([cause, *(shorten(line, 300) for line in left_out)]))
     lab, value, lower, upper = np.array([np.mean(rows, axis=0) for rows in scans.values()]).T
     result = statistics(lab, value)
     limit = result.sep_limit(output.validation["rmse"], output.validation["samples"] - 1)
     rejected = int(np.count_nonzero((reasons != "") & np.isfinite(y)))
+    far = [
+        f"{describe_row(table, row)}, lab {y[row]:.4g}, predicted {estimates[row].value:.4g}"
+        for row in usable
+        if _is_far(estimates[row], y[row])
+    ]
     findings = {
         "This is the training table, so the figures flatter. Validate on new batches.": (
             table.digest == model.card.data_hash
@@ -70,6 +77,9 @@ def validate(model: Model, table: Table, target: str | None) -> Validation:
             result.slope_t > result.slope_limit
         ),
         "The SEP is significantly larger than the model's card promises.": result.sep > limit,
+        f"Check these lab values, which lie far outside their intervals: {'; '.join(far)}.": (
+            0 < len(far) <= len(usable) / 4  # more are the model's fault
+        ),
         f"The model gave no value for {rejected} spectra, which the figures leave out.": rejected,
         f"Only {len(lab)} samples: the tests are weak below {ADVISED_SAMPLES}.": len(lab)
         < ADVISED_SAMPLES,
@@ -84,3 +94,9 @@ def validate(model: Model, table: Table, target: str | None) -> Validation:
         findings=[text for text, applies in findings.items() if applies],
         left_out=[*table.notes, *left_out],
     )
+
+
+def _is_far(estimate: Estimate, lab: float) -> bool:
+    assert estimate.value is not None
+    assert estimate.upper is not None
+    return abs(lab - estimate.value) > FAR * (estimate.upper - estimate.value)

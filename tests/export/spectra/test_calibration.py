@@ -48,13 +48,18 @@ def test_each_method_predicts_new_samples_as_its_card_says(method, tmp_path):
     assert (model.card.data, model.card.method) == ("simulated", method)
 
 
-@pytest.mark.parametrize("batches", [2, 3, 6])
-def test_no_lab_value_of_a_fold_shapes_its_own_predictions(batches):
+@pytest.mark.parametrize(
+    ("method", "batches"), [("pls", 2), ("pls", 6), ("cars-pls", 3), ("paper", 3), ("auto", 3)]
+)
+def test_no_lab_value_or_other_spectrum_of_a_fold_shapes_its_predictions(method, batches):
     x, y, batch = mixtures(batches, 12)
-    first = cross_validate(METHODS["pls"], x, y, batch, 0)
+    first = cross_validate(METHODS[method], x, y, batch, 0)
     fold = first.folds[0]
-    second = cross_validate(METHODS["pls"], x, np.where(fold, 5 - 9 * y, y), batch, 0)
-    np.testing.assert_array_equal(first.held_out[fold], second.held_out[fold])
+    watched, changed = np.flatnonzero(fold).reshape(2, -1)
+    x[changed] = x[changed, ::-1]
+    second = cross_validate(METHODS[method], x, np.where(fold, 5 - 9 * y, y), batch, 0)
+    np.testing.assert_array_equal(first.held_out[watched], second.held_out[watched])
+    np.testing.assert_array_equal(first.doubts[watched], second.doubts[watched])
     assert not np.allclose(first.held_out[~fold], second.held_out[~fold])
 
 
@@ -100,6 +105,33 @@ def test_a_spoiled_training_spectrum_does_not_switch_the_checks_off():
     assert Calibrator("pls").fit(x, Y, BATCH).distances(odd).max() > 3
 
 
+def test_a_spoiled_training_spectrum_does_not_let_its_like_pass():
+    x = X.copy()
+    x[10] = 10 ** -x[10]
+    assert Calibrator("pls").fit(x, Y, BATCH).distances(10**-NEW).max(1).min() > 3
+
+
+def test_a_few_samples_of_another_process_do_join_the_domain():
+    other = NEW + np.exp(-(((AXIS - 1420) / 30) ** 2))
+    fitted = Calibrator("pls").fit(np.r_[X, other[:4]], np.r_[Y, NEW_Y[:4]], np.r_[BATCH, [9] * 4])
+    assert fitted.distances(other).max() < 3
+
+
+@pytest.mark.parametrize(
+    "disturbance",
+    [np.gradient(NEW, axis=1), (AXIS - 1100) / 600, np.exp(-(((AXIS - 1230) / 30) ** 2))],
+    ids=["wavelength shift", "baseline", "fouling"],
+)
+def test_a_value_given_under_a_warning_has_an_interval_that_holds_the_truth(disturbance):
+    fitted = Calibrator("pls").fit(*mixtures(noise=0.01))
+    result = np.vstack(
+        [fitted.calibration_.predict(NEW + size * disturbance) for size in np.geomspace(0.01, 9)]
+    )
+    warned = np.abs(result[:, 3:].max(1) - 2) < 1
+    inside = np.abs(result[:, 0] - np.resize(NEW_Y, len(result))) <= result[:, 2] - result[:, 0]
+    assert inside[warned].mean() > 0.93
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_the_least_and_most_degenerate_data_still_exports(method, tmp_path):
     x, _, _ = mixtures(2, 6, noise=0)
@@ -130,7 +162,8 @@ def test_it_is_a_scikit_learn_estimator(pls):
         (X[:8], Y[:8], None, "8 usable samples are too few"),
         (X[BATCH], Y, None, "only 6 spectra differ"),
         (X, 0 * Y, None, "same in every sample"),
-        (X, Y, 0 * BATCH, "groups are too few"),
+        (X, Y, 0 * BATCH, "all samples are of one group"),
+        (X, Y, np.arange(48) > 2, "groups are too few"),
         (X[:, :3], Y, None, "at least 5 points"),
     ],
 )

@@ -88,6 +88,31 @@ def test_repeated_scans_and_copied_rows_share_a_fold(tmp_path):
     assert select(read_samples(table), "sugar", None, None, []).groups.tolist() == [0, 0, 2, 3, 2]
 
 
+def test_scans_with_no_name_share_a_fold_and_count_once(tmp_path):
+    x = X[:16].repeat(3, 0) + np.random.default_rng(0).normal(0, 1e-3, X.shape)
+    y = np.r_[0, 0, Y[2:16]].repeat(3)  # two samples with one lab value
+    data = select(read_samples(write(tmp_path / "t.csv", x, sugar=y)), "sugar", None, None, [])
+    assert (data.groups.tolist(), data.samples) == (np.arange(0, 48, 3).repeat(3).tolist(), 16)
+
+
+def test_a_batch_is_one_however_it_is_spelled(tmp_path):
+    table = write(tmp_path / "t.csv", X[:4], batch=["B1", "b 1", "B2", "b1"], sugar=Y)
+    assert select(read_samples(table), "sugar", "batch", None, []).groups.tolist() == [0, 0, 2, 0]
+
+
+def test_a_group_for_each_sample_may_flatter_too(tmp_path):
+    table = write(tmp_path / "t.csv", X, id=NAMES, sugar=Y)
+    spectra(table, "sugar", tmp_path / "m.onnx", "id", method=Method.PLS)
+    assert "may flatter" in load_model(tmp_path / "m.onnx").card.notes[0]
+
+
+def test_a_gap_in_most_spectra_is_named(tmp_path):
+    x = X.copy()
+    x[10:, 40:44] = np.nan
+    with pytest.raises(InputError, match=r"4 points from 1500 to 1530: .* --range"):
+        spectra(write(tmp_path / "t.csv", x, sugar=Y), "sugar", tmp_path / "m.onnx")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -101,13 +126,17 @@ def test_repeated_scans_and_copied_rows_share_a_fold(tmp_path):
         ({"renames": ["batch=run"]}, "uses only sugar"),
         ({"renames": ["glucose"]}, "write it as COL=quantity"),
         ({"output": "t.csv"}, "one of the inputs"),
+        ({"output": "lab.csv"}, "not named .onnx"),
+        ({"target": "typo", "method": Method.PLS}, "not replaced: the new model is too poor"),
         ({"output": "m.html"}, "is a model file"),
         ({"output": "none/m.onnx"}, "folder does not exist"),
     ],
 )
 def test_bad_input_names_its_cause_and_changes_no_file(tmp_path, options, cause):
-    table = write(tmp_path / "t.csv", X, batch=BATCH, sugar=Y, empty=Y * np.nan)
-    (tmp_path / "m.onnx").write_bytes(b"good")
+    typo = np.r_[100 * Y[0], Y[1:]]
+    table = write(tmp_path / "t.csv", X, batch=BATCH, sugar=Y, empty=Y * np.nan, typo=typo)
+    for name in "m.onnx", "lab.csv":
+        (tmp_path / name).write_bytes(b"good")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     options = {"target": "sugar", **options, "output": tmp_path / options.get("output", "m.onnx")}
     with pytest.raises(InputError, match=cause):
@@ -146,6 +175,11 @@ def test_validate_finds_a_bias_and_counts_scans_and_rejections(model, tmp_path, 
     assert "too high" in result["findings"][0]
 
 
+def test_validate_names_a_mistyped_lab_value(model, tmp_path, capsys):
+    validate(model, write(tmp_path / "v.csv", NEW, id=NAMES, sugar=np.r_[NEW_Y[:-1], 7.5]))
+    assert "intervals: line 49 (s47), lab 7.5, predicted" in capsys.readouterr().out
+
+
 def test_validate_refuses_other_units_and_unnamed_lab_values(model, tmp_path):
     with pytest.raises(InputError, match="is in mg/L, but the model gives g/L"):
         validate(model, write(tmp_path / "v.csv", NEW, **{"sugar (mg/L)": NEW_Y}))
@@ -176,6 +210,8 @@ def test_a_transfer_undoes_gain_shift_and_baseline_and_can_be_repeated(model, tm
     ("first", "second", "cause"),
     [
         (X[:3], X[:3], "a transfer takes 5"),
+        (X[:4].repeat(3, 0) + 1e-3 * NEW[:12], NEW[:12], "4 of its samples"),
+        (X[:12], X[:12], "the very spectra"),
         (X[:12], X[:13], "name them in an id column"),
         (X[:12], second_instrument(X[12:24]), "pair the same samples"),
         (second_instrument(X[:12]), X[:12], "the first instrument's"),
@@ -200,6 +236,11 @@ def test_corn_moves_to_a_second_instrument_with_15_samples(data, tmp_path):
     full = Calibrator("pls").fit(mp5[known], y[known]).predict(mp5[~known])
     assert rmse(moved[:, 0] - y[~known]) <= 1.2 * rmse(full - y[~known])
     assert moved[:, 3:].max() <= 3
+    normal = moved[moved[:, 3:].max(1) <= 1]
+    assert (normal[:, 2] - normal[:, 0]).max() < 4 * rmse(full - y[~known])
+    unmoved = load_model(tmp_path / "m5.onnx").run(mp5)
+    inside = (unmoved[:, 1] <= y) & (y <= unmoved[:, 2])
+    assert np.mean(inside | (unmoved[:, 3:].max(1) > 3)) > 0.9
 
 
 def test_a_bench_calibration_gives_no_value_for_a_real_broth(data, tmp_path):
