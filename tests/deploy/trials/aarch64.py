@@ -27,7 +27,8 @@ from rig.secure import SecureBroker
 from rig.tabular import STORAGE
 from rig.waiting import until
 
-TOLERANCE = 1e-4  # of a quantity's range
+# Of a quantity's largest value. Its range would not do: ann4 learns a constant from this table.
+TOLERANCE = 1e-5
 # A Pi 4's. ONNX Runtime reads this file, and cannot make sense of an x86 one.
 CORE = """processor\t: {}
 Features\t: fp asimd evtstrm crc32 cpuid
@@ -108,12 +109,12 @@ def models(work):
         args = "fis", *columns, "--order", order, "--functions", 3
         yield f"fis order {order}", trained(f"fis{order}", *args), enzyme
     for method in ("ann1", "ann2", "ann3", "ann4"):
-        args = "ann", *columns, "--method", method, "--epochs", 200
+        args = "ann", *columns, "--method", method, "--epochs", 1500
         yield f"ann {method}", trained(method, *args), enzyme
 
 
 def compare(here, there):
-    """The rows, those without a value, and the largest difference as a share of the range."""
+    """The rows, those without a value, and the largest relative difference."""
     here, there = (list(csv.DictReader(text.splitlines())) for text in (here, there))
     worst = 0.0
     for ours, theirs in zip(here, there, strict=True):
@@ -122,7 +123,7 @@ def compare(here, there):
         for key in ("value", "lower", "upper"):
             assert bool(ours[key]) == bool(theirs[key]), (ours, theirs)
             if ours[key]:
-                worst = max(worst, abs(float(ours[key]) - float(theirs[key])) / np.ptp(same))
+                worst = max(worst, abs(float(ours[key]) - float(theirs[key])) / np.abs(same).max())
     refused = sum(not row["value"] for row in here)
     assert refused < len(here) and worst < TOLERANCE, worst
     return len(here), refused, worst
@@ -164,7 +165,7 @@ def main(bundle):
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         arm = unpack(bundle, work)
-        print("| Model | Rows | Refused | Largest difference, of the range |\n|---|---|---|---|")
+        print("| Model | Rows | Refused | Largest relative difference |\n|---|---|---|---|")
         for name, model, table in models(work):
             there = subprocess.check_output([*arm, "predict", model, table], text=True)
             rows, refused, worst = compare(fermwatch("predict", model, table).stdout, there)
