@@ -22,8 +22,9 @@ EXTRAS = {
 
 
 def dispatch(program: str, summary: str, package: str, commands: Commands) -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        _build(summary, package, commands)(prog_name=program)
+        build(summary, package, commands)(prog_name=program)
     except InputError as error:
         _fail(program, str(error))
     except ModuleNotFoundError as error:
@@ -36,7 +37,7 @@ def dispatch(program: str, summary: str, package: str, commands: Commands) -> No
         _fail(program, f"{error.filename}: {error.strerror}" if error.filename else str(error))
 
 
-def _build(summary: str, package: str, commands: Commands) -> typer.Typer:
+def build(summary: str, package: str, commands: Commands) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
     @app.callback(help=summary, invoke_without_command=True)

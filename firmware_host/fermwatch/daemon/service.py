@@ -35,6 +35,7 @@ from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Sample
 
 log = logging.getLogger(__name__)
+STALL = 2.0  # seconds, as when a slow card holds up a sync
 SYNC_PERIOD = 30.0  # seconds of readings that a power cut can cost
 
 
@@ -48,6 +49,7 @@ class Service:
         self._ringer.setblocking(False)
         self._lock = threading.Lock()
         self._running = self._listening = True
+        self._ticked = False
         self._retained: set[str] = set()
         self._next_tick = self._next_sync = 0.0
 
@@ -146,7 +148,10 @@ class Service:
         with self._lock:
             while self._jobs:
                 self._jobs.popleft()()
-            if self._running and time.monotonic() >= self._next_tick:
+            late = time.monotonic() - self._next_tick
+            if late > STALL and self._ticked:  # or the samples that waited would count as silence
+                self._next_tick, self._ticked = time.monotonic() + 1, False
+            elif late >= 0 and self._running:
                 self._tick()
             pause = self.outbox.pump()
             reading, writing = session.watch()
@@ -164,6 +169,7 @@ class Service:
 
     def _tick(self) -> None:
         self._next_tick = time.monotonic() + max(1 / self.clock.speed, 0.2)
+        self._ticked = True
         notify("WATCHDOG=1")
         self.outbox.session.tick()
         sync = time.monotonic() >= self._next_sync

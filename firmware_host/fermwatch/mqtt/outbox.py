@@ -48,6 +48,7 @@ class Outbox:
         self._latest: dict[str, tuple[int, bytes]] = {}  # record, or 0, and payload by full topic
         self._unsaid: dict[str, None] = {}  # those of `_latest` that the broker may lack
         self._flying: dict[int, tuple[int, str]] = {}  # record and topic, by MQTT's packet id
+        self._backfilling: set[int] = set()  # those records of `_flying` that are back-fill
         self._delivered: set[int] = set()  # and not yet marked so
         self._cursor: int | None = 0  # the backlog is sent up to here; None: all of it
         self._next_backfill = self._retry_at = 0.0
@@ -130,11 +131,16 @@ class Outbox:
             del self._unsaid[topic := next(iter(self._unsaid))]
             record, payload = self._latest[topic]
             self._publish(record, topic, payload, True)
-        if self._cursor is None or not self._has_room(BACKFILL_WINDOW // 2):
+        busy = len(self._backfilling)
+        if (
+            self._cursor is None
+            or busy > BACKFILL_WINDOW // 2
+            or not self._has_room(LIVE_WINDOW // 2)
+        ):
             return None
         if (wait := self._next_backfill - time.monotonic()) > 0:
             return wait
-        count = min(BACKFILL_WINDOW - len(self._flying), self.session.broker.backfill_rate)
+        count = min(BACKFILL_WINDOW - busy, self.session.broker.backfill_rate)
         self._next_backfill = max(self._next_backfill, time.monotonic() - 0.02)
         self._next_backfill += count / self.session.broker.backfill_rate
         after, self._cursor = self._cursor, None
@@ -149,6 +155,7 @@ class Outbox:
                 ):
                     topic = self.session.prefix + backfill_topic(topic)
                     self._publish(record, topic, unpack(payload), False)
+                    self._backfilling.update([record] * (record not in self.refused))
         return None if self._cursor is None else 0.0
 
     def flush(self, at_once: bool) -> None:
@@ -171,9 +178,11 @@ class Outbox:
 
     def disconnected(self) -> None:
         self._flying.clear()
+        self._backfilling.clear()
 
     def confirmed(self, mid: int, code: ReasonCode) -> None:
         record, topic = self._flying.pop(mid, (0, ""))
+        self._backfilling.discard(record)
         if code.is_failure:
             if topic not in self._complaints:
                 self._complaints.add(topic)

@@ -1,8 +1,10 @@
 import resource
 import signal
+import time
 
 import pytest
 
+from fermwatch.messages import epoch_seconds
 from rig.broker import Broker, Listener, listening
 from rig.cellar import BACKFILL, HIGH, LIVE, Cellar
 from rig.faults import fault_run, stored
@@ -83,6 +85,20 @@ def test_a_full_disk_raises_an_alarm_and_live_values_go_on(cellar, listener):
     listener.wait("fermwatch/n1/alarm/disk_full", state="RTNUN")
     cellar.measure(3)
     assert committed(cellar.folder, 3.0)
+
+
+def test_a_stall_of_the_daemon_is_no_failure_of_its_instruments(tmp_path, broker, listener):
+    with Cellar(
+        tmp_path, broker, listener, VESSEL.replace('"nir"', '"nir", every = "1s"')
+    ) as cellar:
+        stale = epoch_seconds(cellar.measure(1)["valid_until"])
+        listener.wait("fermwatch/n1/health")
+        cellar.daemon.process.send_signal(signal.SIGSTOP)
+        until(lambda: time.time() > stale)
+        cellar.send(2)
+        cellar.daemon.process.send_signal(signal.SIGCONT)
+        listener.wait(LIVE, value=2)
+    assert not listener.on("fermwatch/n1/fv1/alarm/+", state="UNACK")
 
 
 def test_a_damaged_history_is_kept_aside(cellar, listener):
