@@ -232,4 +232,5 @@ class Outbox:
             self._latest = {topic: (0, payload) for topic, (_, payload) in self._latest.items()}
             self._flying = {mid: (0, topic) for mid, (_, topic) in self._flying.items()}
             self._delivered.clear()
+            self._backfilling.clear()
             self._rewind()

@@ -6,7 +6,7 @@ import pytest
 
 from fermwatch.messages import epoch_seconds
 from rig.broker import Broker, Listener, listening
-from rig.cellar import BACKFILL, HIGH, LIVE, Cellar
+from rig.cellar import BACKFILL, HIGH, LIVE, VESSEL, Cellar
 from rig.faults import fault_run, stored
 from rig.waiting import until
 
