@@ -22,6 +22,7 @@ from fermwatch.config.node import Config
 from fermwatch_device.acquisition import Acquisition, Key, ports_in_use
 from fermwatch_device.durations import duration_option
 from fermwatch_device.errors import InputError
+from fermwatch_device.saving import give_to_owner
 
 if TYPE_CHECKING:
     from fermwatch.commissioning.calibrating import Ask
@@ -106,7 +107,4 @@ def _directly(config: Config, key: Key) -> Iterator["Ask"]:
         yield ask
     finally:
         acquisition.stop()
-        if os.geteuid() == 0:  # under sudo: the daemon must be able to write there later
-            owner = config.state_dir.stat()
-            for path in (records, *records.rglob("*")):
-                os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+        give_to_owner(config.state_dir, (records, *records.rglob("*")))

@@ -1,0 +1,29 @@
+"""Names as people read them, and numbers as they type them."""
+
+import math
+import re
+
+from fermwatch_device.errors import InputError
+
+_SPELT = {"ph": "pH", "od": "OD", "od600": "OD600", "co2": "CO₂", "ezo": "EZO", "rtd": "RTD"}
+
+
+def title(name: str) -> str:
+    """Of a quantity or an alarm: "ph_high" is "pH high"."""
+    first, *rest = name.replace("-", "_").split("_")
+    return " ".join([_SPELT.get(first, first.capitalize()), *(_SPELT.get(w, w) for w in rest)])
+
+
+def sentence(text: str) -> str:
+    return text if text.startswith("pH") else text[:1].upper() + text[1:]
+
+
+def typed_number(text: str) -> float | None:
+    """None if it is no number. A decimal comma counts, unless it may as well group thousands."""
+    if re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", text.strip()):
+        raise InputError(f"{text!r} is ambiguous: write it with a decimal point, or none")
+    try:
+        number = float(text.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
