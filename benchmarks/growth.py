@@ -4,8 +4,19 @@ import time
 
 import numpy as np
 
-from fermwatch.process.growth import Curve
-from rig.cultures import DEVELOPED_ON, algae, coverage, errors, followed, forecasts, monod, yeast
+from fermwatch.process.growth import Curve, GrowthState, curve
+from rig.cultures import (
+    DEVELOPED_ON,
+    SHAPES,
+    algae,
+    coverage,
+    errors,
+    followed,
+    forecasts,
+    monod,
+    simulated,
+    yeast,
+)
 from rig.data import FOLDER
 
 
@@ -27,6 +38,60 @@ def earlier(batches, name):
     return [Curve(*batches[other].tolist()) for other in names[-3:]]
 
 
+def counted(shape, rng):
+    """Five to eight noisy samples of a simulated batch, ending about when its growth does."""
+    hours, values = simulated(shape, rng)
+    last = np.argmax(values > 0.97 * values[-1])
+    taken = np.linspace(0, last, rng.integers(5, 9)).astype(int)
+    return hours[taken], values[taken] * rng.lognormal(0, rng.uniform(0.03, 0.15), taken.size)
+
+
+def plateaus(shape, rng):
+    """True and forecast times to 95 % of the final level, at each answer past half of it."""
+    hours, values = (each[::3] for each in simulated(shape, rng))
+    if values[-1] > 1.02 * values[-13]:  # still growing at the end
+        return []
+    reached = hours[np.argmax(values > 0.95 * values[-1])]
+    said = followed(hours, values * rng.lognormal(0, 0.02, values.size))
+    return [
+        [reached - hour, *(growth.time_to_plateau or [np.nan] * 3)]
+        for hour, value, before, growth in zip(hours[1:], values[1:], said, said[1:], strict=False)
+        if growth is not before and growth.phase == "growth"
+        if value > values[-1] / 2 and hour < reached
+    ]
+
+
+def report_simulated():
+    rng = np.random.default_rng(2)
+    for shape in SHAPES:
+        report(f"{shape}, simulated", [forecasts(*counted(shape, rng)) for _ in range(30)])
+    for shape in SHAPES[:3]:
+        rows = np.array([row for _ in range(15) for row in plateaus(shape, rng)])
+        late = (rows[:, 1] - rows[:, 0])[~np.isnan(rows[:, 1])]
+        print(f"plateau, {shape}, simulated: {late.size} of {len(rows)} answered", end="")
+        if late.size:
+            print(
+                f"  median error {np.median(abs(late)):.1f} h, bias {np.median(late):+.1f} h  "
+                f"in the interval {coverage(rows):4.0%}",
+                end="",
+            )
+        print()
+
+
+def report_cost():
+    (hours, values), state = monod(hours=48), GrowthState()
+    followed(hours, values, state=state)
+    for good in ([], [curve(state)] * 3):
+        start = time.process_time()
+        for _ in range(5):
+            followed(hours, values, good, target=6.0)
+        cost = (time.process_time() - start) / 5 / hours.size
+        print(
+            f"{cost * 1e6:.0f} µs a value, on a simulated batch of 48 h read once a minute, "
+            f"with {len(good)} good batches"
+        )
+
+
 def main() -> None:
     print("Errors are shares of the true time left, capped at 100 % for the mean.")
     print("The line is the best in hindsight of those through the last 2, 3, 5 or all samples.")
@@ -42,11 +107,8 @@ def main() -> None:
         rest = [batch for name, batch in batches.items() if name not in held_out]
         report(f"{culture}, developed on", [forecasts(*batch) for batch in rest])
     report("both, held out", pooled)
-    hours, values = monod(hours=48)
-    start = time.process_time()
-    followed(hours, values, target=6.0)
-    cost = (time.process_time() - start) / hours.size
-    print(f"{cost * 1e6:.0f} µs a value, on a simulated batch of 48 h read once a minute")
+    report_simulated()
+    report_cost()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fermwatch.process.growth import Growth, GrowthSettings, GrowthState, curve, follow
-from rig.cultures import DEVELOPED_ON, algae, coverage, errors, followed, forecasts, monod, yeast
+from fermwatch_device.durations import HOUR
+from fermwatch_device.emulators.plant import BATCH, Fermenter
+from rig.cultures import (
+    DEVELOPED_ON,
+    algae,
+    coverage,
+    errors,
+    followed,
+    forecasts,
+    monod,
+    simulated,
+    yeast,
+)
 
 
 def probed(hours, values, seed=0, every=5):
@@ -112,6 +124,38 @@ def test_a_good_batch_foretells_the_plateau_before_any_slowing():
     growth = followed(*early, [finished()], target=6.0)[-1]
     assert growth.time_to_target[0] == pytest.approx(hours[np.argmax(values > 6)] - 10, rel=0.2)
     assert growth.time_to_plateau[0] == pytest.approx(true, rel=0.25)
+
+
+def test_a_slower_repeat_of_a_good_batch_is_never_forecast_at_twice_its_time():
+    plant, hours, state = Fermenter(), np.arange(0.1, 23.5, 1 / 30), GrowthState()
+    first, second = (
+        np.array([plant.od600(batch * BATCH + hour * HOUR) for hour in hours]) for batch in (0, 1)
+    )
+    followed(*probed(hours, first, every=1), state=state)
+    said = followed(*probed(hours, second, seed=1, every=1), [curve(state)], target=1.6)
+    left = hours[np.argmax(second > 1.6)] - hours
+    ratios = [
+        each.time_to_target[0] / true
+        for each, true in zip(said, left, strict=True)
+        if each.time_to_target and true > 3
+    ]
+    assert len(ratios) > 200
+    assert 0.5 < min(ratios) < max(ratios) < 2
+
+
+def test_a_target_far_beyond_the_data_gets_no_forecast():
+    hours, values = [0, 1, 2, 3], [1.0, 1.3, 1.7, 2.2]
+    assert followed(hours, values, target=3.0)[-1].time_to_target
+    assert followed(hours, values, target=100.0)[-1].time_to_target is None
+
+
+def test_a_batch_that_still_grows_is_not_said_to_be_at_its_plateau():
+    rng = np.random.default_rng(0)
+    for shape in ("Gompertz", "logistic", "fed-batch"):
+        said = followed(*probed(*simulated(shape, rng), every=3))
+        times = [each.time_to_plateau for each in said if each.phase == "growth"]
+        assert times
+        assert all(time[0] > 0 for time in filter(None, times))
 
 
 def test_the_state_stays_small_at_any_pace():

@@ -11,6 +11,7 @@ from fermwatch_device.durations import HOUR
 
 # The method's constants were chosen on these; the others are held out.
 DEVELOPED_ON = ("NOAx2", "NOAx3", "NOS07", "S2021", "F4", "F5")
+SHAPES = ("logistic", "Gompertz", "Monod", "diauxic", "fed-batch")
 
 
 def monod(rate=0.35, lag=3.0, start=0.1, end=8.0, affinity=0.2, hours=30.0):
@@ -84,3 +85,27 @@ def errors(rows):
 def coverage(rows):
     true, _, lower, upper = rows[~np.isnan(rows[:, 1]), :4].T
     return np.mean((lower <= true) & (true <= upper))
+
+
+def simulated(shape, rng):
+    """A batch of one of `SHAPES` with random constants: hours and true biomass over 30 h."""
+    hours = np.linspace(0, 30, 361)
+    lag, rate, fold = rng.uniform(0, 4), rng.uniform(0.25, 0.5), np.exp(rng.uniform(2, 4.5))
+    awake = np.log1p(np.expm1(rate * hours) * np.exp(-rate * lag))
+
+    def logistic(grown, fold):
+        return fold / (1 + (fold - 1) * np.exp(-grown))
+
+    if shape == "logistic":
+        values = logistic(awake, fold)
+    elif shape == "Gompertz":
+        values = fold ** np.exp(-np.exp(rate * np.e / np.log(fold) * (lag - hours) + 1))
+    elif shape == "Monod":
+        values = monod(rate, lag, 1.0, fold, rng.uniform(0.05, 0.5), 30.01)[1][::5]
+    elif shape == "diauxic":
+        second = 1 + rng.uniform(0.5, 2) / (1 + np.exp(-0.5 * (hours - rng.uniform(17, 22))))
+        values = logistic(1.6 * awake, fold / 2) * second
+    else:
+        bend = rng.uniform(0.5, 2.5)
+        values = np.exp(np.minimum(awake, bend)) * (1 + np.maximum(awake - bend, 0))
+    return hours, 0.1 * values

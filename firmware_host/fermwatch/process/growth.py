@@ -118,7 +118,7 @@ def _assess(
     if settings.target and min(state.values[-2:]) >= settings.target:
         to_target = _ARRIVED
     quantity, tolerance, stalled = settings.quantity, settings.tolerance, None
-    if shortfall := short_of(batch, settings.target, good, tolerance):
+    if phase != "growth" and (shortfall := short_of(batch, settings.target, good, tolerance)):
         waited, level = (batch.hours[-1] - batch.hours[0]) * HOUR, median(batch.values[-3:])
         if phase == "stationary":
             stalled = f"Growth has stopped at {quantity} {level:.3g}, short of {shortfall}"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def short_of(
 
 def _peak(batch: Curve) -> float:
     """The highest level that two points agree on."""
-    return max(min(pair) for pair in pairwise(batch.values))
+    return max(map(min, batch.values, batch.values[1:]))
 
 
 def straying(
