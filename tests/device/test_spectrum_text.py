@@ -63,6 +63,30 @@ def test_a_line_joined_half_way_or_of_the_wrong_length_is_dropped():
     )
 
 
+def passed(rows):
+    driver = scripted(instrument("spectrum-text", "x"))
+    lines = (",".join(f"{value:.5f}" for value in row).encode() + b"\n" for row in rows)
+    return [number for number, line in enumerate(lines) if list(driver.receive(line))]
+
+
+def growing(count):
+    band = np.exp(-(np.linspace(-3, 3, 50) ** 2))
+    noise = np.random.default_rng(0).normal(0, 1e-3, (count, 50))
+    return np.outer(np.linspace(1, 2, count), band) + noise
+
+
+def test_a_changed_digit_costs_its_own_line_and_no_other():
+    rows = growing(500)
+    rows[[0, 100, 101], [25, 0, 49]] += 8, 0.04, -0.1
+    assert passed(rows) == [number for number in range(500) if number not in (0, 100, 101)]
+
+
+def test_a_pixel_that_turns_hot_and_noisy_costs_one_line():
+    rows = growing(200)
+    rows[100:, 7] += np.random.default_rng(1).normal(3, 0.5, 100)
+    assert passed(rows) == [number for number in range(200) if number != 100]
+
+
 @pytest.mark.parametrize(
     "settings",
     [{"first": 1}, {"axis": (1, 3, 2)}, {"axis": (1, 2), "points": 3}, {"axis_unit": "nm"}],

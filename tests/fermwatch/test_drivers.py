@@ -4,7 +4,6 @@ import shutil
 from contextlib import ExitStack
 from importlib.resources import files
 
-import numpy as np
 import pytest
 
 from fermwatch.models.runner import load_model
@@ -48,7 +47,7 @@ def test_every_driver_survives_a_bad_line(tmp_path, broker, listener):
         "modbus": (bus(mapped), f"{QUICK}, {MAP}", "ph", 7, 0),
         "ds18b20": (made(Ds18b20Emulator, 3.5, 0.03), often, "temperature", 3.5, 0),
         "spectrum-link": (made(SpectrumLinkEmulator, spectrum, 0.05), seldom, "od600", od, 1e-5),
-        "spectrum-text": (made(SpectrumTextEmulator, spectrum, 0.05), seldom, "od600", od, np.inf),
+        "spectrum-text": (made(SpectrumTextEmulator, spectrum, 0.05), seldom, "od600", od, 0.01),
     }
     vessels = "".join(
         f"[vessels.{driver}]\nsimulated = true\nmodels = {['od.onnx'] * (quantity == 'od600')}\n"
