@@ -56,6 +56,8 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(watching, "time", site := Site(tmp_path))
     site.save("history.csv", 9, age=100)
     assert site.watch() == site.late == []
+    site.save("first.csv", 8)
+    assert site.watch(60) == [8]
     return site
 
 
@@ -71,7 +73,25 @@ def test_each_spectrum_counts_once_and_nothing_is_touched(site):
     assert site.watch() == []
     site.restart()
     assert site.watch() == site.late == []
-    assert sorted(path.name for path in site.folder.iterdir()) == ["b.csv", "c.csv", "history.csv"]
+    assert {path.stem for path in site.folder.iterdir()} == {"b", "c", "first", "history"}
+
+
+def test_a_spectrum_that_was_not_handed_over_comes_again(site):
+    site.save("a.csv", 1)
+    assert site.watch(1) == []
+    site.now += 3
+    assert isinstance(next(site.watcher.look()), Spectrum)
+    site.restart()
+    assert site.watch() == [1]
+
+
+def test_the_very_first_text_file_may_pause_at_a_line_end(site):
+    site.state.unlink()
+    site.restart()
+    site.save("a.csv", "".join(two_columns(NM, band(NM)).splitlines(keepends=True)[:12]))
+    assert site.watch(8) == site.faults == []
+    site.save("a.csv", 1)
+    assert site.watch(12) == [1]
 
 
 def test_what_came_during_a_stop_comes_with_its_age(site):
@@ -131,6 +151,7 @@ def test_old_files_that_are_copied_in_are_not_live(site):
 @pytest.mark.parametrize(("behind", "lost"), [(3600, 1), (-3600, 0)])
 def test_the_analyser_keeps_another_time(site, behind, lost):
     site.behind, live = behind, []
+    (site.folder / "first.csv").unlink()
     site.save("history.csv", 9, age=100)
     site.state.unlink()
     site.restart()

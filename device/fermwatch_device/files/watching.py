@@ -75,6 +75,8 @@ class Watcher:
             still = self._looked - self._waiting[name]
             if still >= self.watch.settle and (found := self._take(name, listing[name], still)):
                 yield found
+            if name not in self._waiting:
+                self._save()  # only now, so that a stop before the handover loses no spectrum
         if self._waiting:
             self.interval = min(self.interval, max(self.watch.settle, 0.02))
 
@@ -147,10 +149,12 @@ class Watcher:
             return None if patient else self._give_up(name, stamp, str(error))
         except ModuleNotFoundError:
             return self._give_up(name, stamp, f"{name}: it needs Fermwatch's extra `formats`")
-        # Text does not declare its length, so it is compared with the file before.
+        # Text does not declare its length, so it is compared with the file before, if there is one.
+        text = b"\0" not in content
+        first = text and not self.memory.points and still < self.watch.every
         short = len(axis.points) < self.memory.points
-        open_ended = b"\0" not in content and not content.endswith((b"\n", b"\r"))
-        if patient and (short or open_ended > self.memory.open_ended):
+        open_ended = text and not content.endswith((b"\n", b"\r"))
+        if patient and (first or short or open_ended > self.memory.open_ended):
             return None
         digest = hashlib.sha256(content).digest()
         marks = [
@@ -192,7 +196,6 @@ class Watcher:
     def _done(self, name: str, stamp: Stamp) -> None:
         del self._waiting[name]
         self.memory.newest = max(self.memory.newest, stamp[1])
-        self._save()
 
     def _save(self) -> None:
         try:
