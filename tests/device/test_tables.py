@@ -66,6 +66,15 @@ def test_every_way_of_saving_gives_the_same_table(read, content):
     assert table.spectra.tolist() == [[0.1, 0.2, 0.3], [-0.4, 0.5, 0.6], [1, 2, 3]]
 
 
+def test_whole_numbers_before_a_comma_and_a_space_have_no_decimal_comma(read):
+    table = read("ph, od, t\n4, 30, 0.5\n4, 40, 1\n4.5, 50, 2\n")
+    assert table.numbers("od").tolist() == [30, 40, 50]
+
+
+def test_a_row_of_units_may_repeat_the_headers(read):
+    assert read("dose (%),days\n%,h\n1,2\n3,4\n").columns == ("dose (%)", "days (h)")
+
+
 POINTS = "".join(f"{4000 + 4 * i}.5,0.{i + 10}\n" for i in range(20))
 
 

@@ -48,7 +48,8 @@ def find_delimiter(lines: Sequence[str]) -> str:
         agreeing[delimiter] = widths.count(usual) if usual > 1 else 0
     best = max(agreeing.values())
     if max(agreeing["\t"], agreeing[";"]) < len(lines) / 4:
-        spaced = [len(cells := x.split(None, 2)) > 1 and _numeric(cells[:2]) for x in lines[-20:]]
+        starts = [line.split(None, 2)[:2] for line in lines[-20:]]
+        spaced = [len(two) > 1 and _numeric(two) and not two[0].endswith(",") for two in starts]
         if sum(spaced) > len(spaced) / 2:
             return " "
     return next(d for d, count in agreeing.items() if count >= 0.8 * best) if best else ","

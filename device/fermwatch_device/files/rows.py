@@ -176,7 +176,8 @@ class Rows:
 
     def _take_units(self, row: Row) -> None:
         for position, index in enumerate(self.named):
-            if index < len(row) and (unit := row[index].strip("()[]-")):
+            unit = row[index].strip("()[]-") if index < len(row) else ""
+            if unit and not self.columns[position].endswith(f"({unit})"):
                 self.columns[position] += f" ({unit})"
 
 
