@@ -206,9 +206,9 @@ def test_ph_is_calibrated_while_the_daemon_runs(tmp_path, broker, listener):
             answer(guide, "Enter.")
             assert guide.wait(30) == 0
         listener.wait(topic, status="NORMAL", value=5.0)
-        health = listener.on
-        until(lambda: health("fermwatch/n1/health")[-1]["instruments"][0]["status"] == "NORMAL")
-        assert health("fermwatch/n1/health")[-1]["instruments"][0]["details"]["calibrated"]
+        listener.wait(health := "fermwatch/n1/health")
+        until(lambda: listener.on(health)[-1]["instruments"][0]["status"] == "NORMAL")
+        assert listener.on(health)[-1]["instruments"][0]["details"]["calibrated"]
         assert check(node.config, 0)["fv1/ezo-ph"] == "ok: The running daemon says: it works"
     assert {reading["value"] for reading in listener.on(topic)} == {None, 5.0, 5.25}
 

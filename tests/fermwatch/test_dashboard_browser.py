@@ -77,7 +77,7 @@ def test_a_night_on_the_phone(browser, tmp_path, broker, listener):
         sampled = time.time() // 60 * 60 - 3600
         typed = datetime.fromtimestamp(sampled, ZoneInfo(ZONE)).strftime("%Y-%m-%dT%H:%M")
         form = fill_in(page, "Lab result", Result="4,125", Sampled=typed)
-        expect(form.locator(".problem")).to_contain_text("two ways")
+        expect(form.locator(".problem")).to_contain_text("ambiguous")
         form.get_by_label("Result").fill("4,12")
         form.locator("[type=submit]").click()
         lab = listener.wait("fermwatch/n1/tank/event", kind="lab", value=4.12, user="ann")

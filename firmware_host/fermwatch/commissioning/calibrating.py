@@ -10,6 +10,7 @@ from typing import Any
 
 import typer
 
+from fermwatch.spelling import typed_number
 from fermwatch_device.drivers.ezo_calibration import WALKED_AWAY, point_name
 from fermwatch_device.durations import MINUTE, spoken
 from fermwatch_device.errors import InputError
@@ -124,9 +125,9 @@ def verdict(result: dict[str, Any], points: set[str]) -> list[str]:
 
 def _ask_celsius(question: str, default: str | None, span: tuple[float, float]) -> float:
     while True:
-        with suppress(ValueError):
-            value = float(typer.prompt(question, default).replace(",", "."))
-            if span[0] <= value <= span[1]:
+        with suppress(InputError):
+            value = typed_number(typer.prompt(question, default))
+            if value is not None and span[0] <= value <= span[1]:
                 return value
         print(f"Give a number from {span[0]} to {span[1]}.")
 

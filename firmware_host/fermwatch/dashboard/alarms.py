@@ -3,8 +3,9 @@
 from fermwatch.dashboard.cards import address, badge
 from fermwatch.dashboard.fleet import STANDING, WAITING, Place
 from fermwatch.dashboard.tree import Tree, button, el, when
-from fermwatch.dashboard.wording import ALARM_STATE, title
+from fermwatch.dashboard.wording import ALARM_STATE
 from fermwatch.messages import Alarm, AlarmState
+from fermwatch.spelling import title
 
 
 def alarm_rows(alarms: list[tuple[Place, Alarm]], located: bool = True) -> dict[str, Tree]:

@@ -2,8 +2,9 @@
 
 from fermwatch.dashboard.fleet import Place
 from fermwatch.dashboard.tree import Tree, button, el, when
-from fermwatch.dashboard.wording import FITNESS, STATUS, harvest, number, title
+from fermwatch.dashboard.wording import FITNESS, STATUS, harvest, number
 from fermwatch.messages import Bias, Forecast, Growth, Reading, Verdict
+from fermwatch.spelling import sentence, title
 from fermwatch_device.status import Status
 
 Answer = tuple[str, str, list[Tree | str]]
@@ -65,7 +66,7 @@ def _pitch(vessel: Place, now: float) -> Answer | None:
     look = {"do_not_pitch": "high", "test_first": "medium"}.get(verdict.verdict, "")
     due = [forecast for forecast in vessel.all(Forecast) if forecast.hours_left is not None]
     forecasts = [f"{title(forecast.quantity)}: {forecast.message}" for forecast in due]
-    reasons = [reason[:1].upper() + reason[1:] for reason in verdict.reasons.split("; ")]
+    reasons = map(sentence, verdict.reasons.split("; "))
     return look, FITNESS[verdict.verdict], [*filter(None, reasons), *forecasts]
 
 
@@ -77,7 +78,8 @@ def _trust(vessel: Place, name: str, now: float) -> Tree:
     elif bias and bias.significant:
         look, text = "medium", "Biased against the lab"
     elif reading.status is not Status.NORMAL:
-        look, text, why = "low", STATUS[reading.status], reading.reason
+        look = "medium" if reading.status is Status.FAILURE else "low"
+        text, why = STATUS[reading.status], reading.reason
     else:
         text, why = why or "Not yet checked against the lab", None
     target = {"node": vessel.node.name, "vessel": vessel.name, "quantity": name}

@@ -1,7 +1,6 @@
 """What a button does: it sends a command, at once or from a form."""
 
 import json
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,8 +10,8 @@ from nicegui import ui
 
 from fermwatch.dashboard.feed import Feed
 from fermwatch.dashboard.fleet import Place
-from fermwatch.dashboard.wording import title
 from fermwatch.messages import Spectrum
+from fermwatch.spelling import title, typed_number
 from fermwatch_device.durations import HOUR, parse_duration, spoken
 from fermwatch_device.errors import InputError
 
@@ -48,14 +47,7 @@ async def act(feed: Feed, action: dict[str, Any]) -> None:
 
 
 def read_number(text: str) -> float:
-    """A decimal comma is taken as one, unless it might as well separate thousands."""
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
-        raise InputError(f"{text} could be read in two ways: use a point, or no comma")
-    try:
-        value = float(text.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
+    if (value := typed_number(text)) is None:
         raise InputError(f"{text} is not a number")
     return value
 

@@ -41,7 +41,7 @@ def overview(request: Request) -> None:
         new = [found for found in feed.fleet.alarms() if found[1].state is AlarmState.UNACK]
         rows = alarm_rows(new[:ON_OVERVIEW])
         if len(new) > ON_OVERVIEW:
-            rows["more"] = el("a.more", f"{len(new) - ON_OVERVIEW} more new alarms", href="/alarms")
+            rows["more"] = el("a.more", f"and {len(new) - ON_OVERVIEW} more", href="/alarms")
         return {"top": {"headline": headline(feed, troubles)}, "stack": rows, "grid": cards}
 
     _show(request, view)

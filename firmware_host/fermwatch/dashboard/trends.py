@@ -8,8 +8,8 @@ from fermwatch.dashboard.charts import Earlier, Options, spectrum_chart, trend_c
 from fermwatch.dashboard.fleet import Place
 from fermwatch.dashboard.history import POINTS, History
 from fermwatch.dashboard.tree import Live, Tree, el, when
-from fermwatch.dashboard.wording import title
 from fermwatch.messages import Batch, Event, Spectrum, epoch_seconds
+from fermwatch.spelling import title
 from fermwatch_device.durations import DAY, HOUR, MINUTE
 from fermwatch_device.errors import InputError
 

@@ -3,6 +3,7 @@
 import math
 
 from fermwatch.messages import Growth, Reading, epoch_seconds
+from fermwatch.spelling import title
 from fermwatch_device.durations import HOUR, spoken
 from fermwatch_device.status import Status
 
@@ -28,13 +29,6 @@ FITNESS = {
     "do_not_pitch": "Do not pitch",
     "unknown": "Unknown",
 }
-_SPELT = {"ph": "pH", "od": "OD", "od600": "OD600", "co2": "CO₂", "ezo": "EZO", "rtd": "RTD"}
-
-
-def title(name: str) -> str:
-    """Of a quantity or an alarm: "ph_high" is "pH high"."""
-    first, *rest = name.replace("-", "_").split("_")
-    return " ".join([_SPELT.get(first, first.capitalize()), *(_SPELT.get(w, w) for w in rest)])
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fermwatch.dashboard.fleet import Fleet, Place
-from fermwatch.dashboard.wording import ALARM_STATE, FITNESS, interval, number, title
+from fermwatch.dashboard.wording import ALARM_STATE, FITNESS, interval, number
 from fermwatch.messages import Alarm, AlarmState, Growth, Reading, Verdict
+from fermwatch.spelling import title
 from fermwatch_device.durations import HOUR
 from fermwatch_device.emulators.plant import BATCH
 from fermwatch_device.status import Status
