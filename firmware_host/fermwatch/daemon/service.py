@@ -1,5 +1,6 @@
 """The daemon's loop. One lock guards the node: drivers take it, and all else uses `post`."""
 
+import gc
 import logging
 import math
 import select
@@ -112,6 +113,7 @@ class Service:
             self._apply()
             self.node.event(None, "config", "Reloaded the config and the models", self.node.now())
         self.node.flush(self.node.now())
+        gc.collect()  # the old vessels are cycles, and Python cannot see how large their models are
         notify("READY=1")
 
     def _checked(self, config: Config) -> tuple[Config, dict[str, Wiring]]:
