@@ -19,6 +19,7 @@ from fermwatch_device.samples import Axis, Fault, Spectrum
 from rig.bench import Bench, instrument
 from rig.linear import band
 from rig.scripted import scripted
+from rig.waiting import until
 
 GRID = np.arange(800, 2600.0)
 BROTH = Spectrum(band(GRID, 2), Axis(GRID, "nm"))
@@ -35,7 +36,7 @@ def running(driver, folder, **settings):
         kind = NironeEmulator if driver == "nirone" else NirscanEmulator
         emulator = kind(folder / "port").start()
         settings |= {"port": emulator.path} | (
-            {"warm_up": 0, "points": 21} if driver == "nirone" else {}
+            {"warm_up": 0, "points": 32} if driver == "nirone" else {}
         )
     try:
         with Bench(folder, instrument(driver, **settings)) as bench:
@@ -76,7 +77,7 @@ def test_scans_are_averaged_before_the_logarithm(tmp_path):
         turns = cycle([None, OPAQUE])
         emulator.spectrum = lambda: next(turns)
         bench.next()
-        assert bench.next().values == pytest.approx([np.log10(2)] * 21, abs=1e-5)
+        assert bench.next().values == pytest.approx([np.log10(2)] * 32, abs=1e-5)
 
 
 def test_one_spoiled_scan_does_not_enter_the_reference(tmp_path):
@@ -102,6 +103,23 @@ def test_a_nirone_that_restarted_or_was_swapped(tmp_path):
         bench.fault("another instrument or other settings")
     with running("nirone", tmp_path, low=1400) as (emulator, bench):
         bench.fault("It covers 1550 to 1950 nm")
+
+
+def test_a_nirone_spectrum_with_a_flipped_bit_is_measured_again(tmp_path):
+    with running("nirone", tmp_path) as (emulator, bench):
+        bench.ask("reference")
+        send, flips = emulator.send, [0x40, 0]
+
+        def damaging(data):
+            if len(data) == 4 * 32 and flips:
+                data = data[:42] + bytes([data[42] ^ flips.pop()]) + data[43:]
+            send(data)
+
+        emulator.send = damaging
+        until(lambda: not flips)
+        bench.next(lambda sample: isinstance(sample, Spectrum))
+        spectra = [sample.values for sample in bench.of() if isinstance(sample, Spectrum)]
+        assert np.abs(spectra).max() < 1e-6  # the blank throughout
 
 
 def test_nirscan_errors_and_dark_scan(tmp_path):

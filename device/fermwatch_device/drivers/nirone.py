@@ -1,17 +1,19 @@
 """Spectral Engines NIRONE: text commands, and a spectrum of bare floats with no checksum."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from fermwatch_device.driver import Station
+from fermwatch_device.drivers.jumps import JUMPING, JumpCheck
 from fermwatch_device.drivers.referenced import EVERY, MEASURES, Average, ReferencedDriver
 from fermwatch_device.durations import Duration
 from fermwatch_device.errors import InstrumentError
 from fermwatch_device.instrument import SerialInstrument
-from fermwatch_device.samples import Axis, Floats, Spectrum
+from fermwatch_device.samples import Axis, Floats, Sample, Spectrum
 
 REPLY_TIME = 1.0
 
@@ -55,6 +57,17 @@ def intensities(data: bytes, after: bytes) -> Floats:
 
 class NironeDriver(ReferencedDriver[Nirone]):
     dark_scan = "lamp off"
+
+    def __init__(self, settings: Nirone, station: Station) -> None:
+        super().__init__(settings, station)
+        self._jumps = JumpCheck()
+
+    def poll(self) -> Iterator[Sample]:
+        for sample in super().poll():
+            # As transmittance: in a water band, noise alone makes the absorbance jump.
+            if isinstance(sample, Spectrum) and not self._jumps.passes(10**-sample.values):
+                raise InstrumentError(JUMPING)
+            yield sample
 
     def connect(self) -> None:
         settings, line = self.settings, self.station.line

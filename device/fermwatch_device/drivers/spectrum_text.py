@@ -1,6 +1,5 @@
 """Spectra as text: one line of numbers each."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
@@ -10,12 +9,11 @@ import numpy as np
 from msgspec import Meta
 
 from fermwatch_device.driver import Details, Station
+from fermwatch_device.drivers.jumps import JUMPING, JumpCheck
 from fermwatch_device.drivers.streaming import StreamDriver, Streaming
 from fermwatch_device.samples import MAX_POINTS, Axis, AxisUnit, Floats, Sample, Spectrum
 
 MAX_LINE = 32 * MAX_POINTS  # bytes
-JUMP = 4  # times the sharpest step elsewhere
-MIN_JUDGED = 32  # points: among fewer, noise alone can look like a jump
 _ALLOWED = b"0123456789+-.eE,; \t"
 _JSON = msgspec.json.Decoder(list[float])
 _Position = Annotated[float, Meta(ge=0, lt=1e9)]
@@ -78,17 +76,6 @@ def _numbers(line: bytes) -> list[float]:
         return [float(field) for field in line.split(b",", MAX_POINTS)]
 
 
-def lone_jump(change: Floats) -> int | None:
-    """The point that stands out, as one does if a digit was changed or lost on the way."""
-    steps = np.abs(change[1:] - change[:-1])
-    at = int(steps.argmax())
-    sharpest = steps[at]
-    steps[max(at - 1, 0) : at + 2] = 0
-    if sharpest <= JUMP * steps.max():
-        return None
-    return at + int(np.abs(change[at : at + 2] - change.mean()).argmax())
-
-
 class Lines:
     """Splits a stream at CR or LF. An overlong line is dropped as it comes, up to its end."""
 
@@ -120,8 +107,7 @@ class TextDriver(StreamDriver[SpectrumText]):
         self._axis = settings.make_axis()
         self._points = len(settings.axis) or settings.points
         self._lines = Lines()
-        self._last: Floats = np.zeros(0)
-        self._jumped: deque[int] = deque(maxlen=4)
+        self._jumps = JumpCheck()
         self._damage: str | None = None
         self._dropped = 0
 
@@ -139,8 +125,8 @@ class TextDriver(StreamDriver[SpectrumText]):
                 continue
             if self._points not in (None, len(values)):
                 self._drop(f"Its lines have {len(values)} numbers, not {self._points}")
-            elif not self._believed(values):
-                self._drop("Single numbers in its lines jump about: check the cable")
+            elif not self._jumps.passes(values):
+                self._drop(JUMPING)
             else:
                 yield Spectrum(values, self._axis, self.settings.y_unit)
         if self._lines.overlong > overlong:
@@ -152,16 +138,6 @@ class TextDriver(StreamDriver[SpectrumText]):
 
     def details(self) -> Details:
         return {"dropped_lines": self._dropped}
-
-    def _believed(self, values: Floats) -> bool:
-        """Damage strikes anywhere, so a point that jumps again is a hot or noisy pixel."""
-        change = values - self._last if len(values) == len(self._last) else values
-        point = lone_jump(change) if len(values) >= MIN_JUDGED else None
-        if point is not None and point not in self._jumped:
-            self._jumped.append(point)
-            return False
-        self._last = values
-        return True
 
     def _drop(self, reason: str) -> None:
         self._damage = reason
