@@ -17,7 +17,6 @@ from fermwatch.process.memory import VesselMemory
 from fermwatch.process.now import Now
 from fermwatch.process.vessel import Vessel
 from fermwatch.process.wiring import Wiring
-from fermwatch.store.schema import pack_spectrum
 from fermwatch_device.durations import spoken
 from fermwatch_device.samples import SPECTRUM, Sample, Spectrum
 
@@ -80,21 +79,19 @@ class Node:
             vessel.announce(now)
 
     def receive(self, vessel: Vessel, label: str, sample: Sample) -> None:
-        now, raw = self.now(), []
-        instrument = vessel.instruments[label]
-        if isinstance(sample, Spectrum):
+        now, instrument = self.now(), vessel.instruments[label]
+        if isinstance(sample, Spectrum) and sample.age * now.speed > instrument.lasts:
+            vessel.receive_late(label, sample, now)
+            self.outbox.send(vessel.take(), now, live=False)
+        else:
+            vessel.receive(label, sample, now)
+            if isinstance(sample, Spectrum) and label == vessel.wiring.spectrometer:
+                self._preview(vessel, label, sample, now)
+            self._send(vessel.take(), now, False)
+        if isinstance(sample, Spectrum):  # last, since nobody waits for it
             topic = f"{vessel.name}/raw/{instrument.quantities.get(SPECTRUM, label)}"
             with self.keeper.guard():
-                axis = self.keeper.database.axis_id(topic, sample.axis) if sample.axis else None
-                raw.append((now.wall - sample.age, topic, pack_spectrum(sample, axis)))
-            if sample.age * now.speed > instrument.lasts:
-                vessel.receive_late(label, sample, now)
-                self.outbox.send(vessel.take(), now, live=False, also=raw)
-                return
-        vessel.receive(label, sample, now)
-        if isinstance(sample, Spectrum) and label == vessel.wiring.spectrometer:
-            self._preview(vessel, label, sample, now)
-        self._send(vessel.take(), now, False, raw)
+                self.keeper.database.add_spectrum(now.wall - sample.age, now.steady, topic, sample)
 
     def tick(self) -> Now:
         self._check_clock(now := self.timeline.now())
@@ -115,11 +112,9 @@ class Node:
         out = [message for vessel in self.vessels.values() for message in vessel.take()]
         out += [*self._out, *more]
         self._out.clear()
-        return self._send(out, now, sync, []) if out or sync else True
+        return self._send(out, now, sync) if out or sync else True
 
-    def _send(
-        self, out: list[Message], now: Now, sync: bool, raw: list[tuple[float, str, bytes]]
-    ) -> bool:
+    def _send(self, out: list[Message], now: Now, sync: bool) -> bool:
         for message in out:
             sync |= message.durable
             if type(message) is Alarm and message.ts == now.ts and message.message != "Normal":
@@ -128,7 +123,7 @@ class Node:
         if sync:
             self.memory.timeline = self.timeline.mark(now)
             memory = msgspec.json.encode(self.memory, enc_hook=float)
-        return self.outbox.send(out, now, memory, also=raw)
+        return self.outbox.send(out, now, memory)
 
     def _check_clock(self, now: Now) -> None:
         change, start = self.timeline.check(now), self.timeline.start

@@ -57,17 +57,9 @@ class Outbox:
         self._resting: dict[str, float] = {}
 
     def send(
-        self,
-        messages: Sequence[Message],
-        now: Now,
-        memory: bytes | None = None,
-        live: bool = True,
-        also: Sequence[tuple[float, str, bytes]] = (),
+        self, messages: Sequence[Message], now: Now, memory: bytes | None = None, live: bool = True
     ) -> bool:
-        """Whether they were stored. With `memory`, that is saved too, and all is synced to disk.
-
-        `also` are the time, topic and payload of records that are stored but never published.
-        """
+        """Whether they were stored. With `memory`, that is saved too, and all is synced."""
         parcels = [(message, message.topic, self.seal(message)) for message in messages]
         first = 0
         with self.keeper.guard():
@@ -78,11 +70,9 @@ class Outbox:
                 rows.append((number, ts, steady, topic, rank, pack(payload)))
                 if type(message) is Reading:
                     self.keeper.touch(ts)
-            for number, (ts, topic, payload) in enumerate(also, database.last_id + len(rows) + 1):
-                rows.append((number, ts, steady, topic, 0, payload))
             database.add(rows, memory)
             first, database.last_id = database.last_id + 1, database.last_id + len(rows)
-            self.written += sum(len(row[5]) + 90 for row in rows[: len(parcels)])
+            self.written += sum(len(row[5]) + 90 for row in rows)
         self._forget_old_file()
         for index, (message, topic, payload) in enumerate(parcels):
             record, topic = first and first + index, self.session.prefix + topic

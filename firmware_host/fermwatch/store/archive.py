@@ -18,7 +18,7 @@ from fermwatch.store.history import open_history
 from fermwatch.store.lock import exclusive
 from fermwatch.store.schema import FILE, check_format
 from fermwatch_device.errors import InputError
-from fermwatch_device.saving import replacing
+from fermwatch_device.saving import give_to_owner, replacing
 
 FORMAT = 1
 MANIFEST, CONFIG = "manifest.json", "fermwatch.toml"
@@ -100,17 +100,15 @@ def _opened(backup: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _extract(archive: zipfile.ZipFile, name: str, draft: Path, state_dir: Path) -> None:
-    """Reading checks the CRC. What root puts in the state folder goes to that folder's owner."""
+    """Reading checks the CRC."""
     draft.parent.mkdir(parents=True, exist_ok=True)
     draft.unlink(missing_ok=True)
     with archive.open(name) as source, draft.open("xb") as target:
         shutil.copyfileobj(source, target)
         target.flush()
         os.fsync(target.fileno())
-    if os.geteuid() == 0 and draft.is_relative_to(state_dir):
-        owner = state_dir.stat()
-        for part in (draft, *draft.parents[: len(draft.relative_to(state_dir).parents) - 1]):
-            os.chown(part, owner.st_uid, owner.st_gid, follow_symlinks=False)
+    if draft.is_relative_to(state_dir):
+        give_to_owner(state_dir, [draft, *(up for up in draft.parents if state_dir in up.parents)])
 
 
 def _put(draft: Path, place: Path) -> list[Path]:

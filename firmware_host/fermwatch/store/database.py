@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from fermwatch.store.schema import DURABLE, PENDING, TABLES, check_format
-from fermwatch_device.samples import Axis
+from fermwatch.store.schema import DURABLE, PENDING, TABLES, check_format, pack_spectrum
+from fermwatch_device.samples import Axis, Spectrum
 
 Row = tuple[int, float, int, str, int, bytes]
 """id, ts, steady, topic, rank and payload."""
 
+_INSERT = "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)"
 CHUNK = 1000  # rows that one call deletes or re-dates, so that sampling never waits long
 
 
@@ -38,24 +39,28 @@ class Database:
 
     def add(self, rows: Sequence[Row], memory: bytes | None = None) -> None:
         """One transaction. With `memory` it is synced to disk, and so is all before it."""
-        db = self.db
         if memory is not None:
-            db.execute("PRAGMA synchronous = FULL")
-        try:
-            with db:
-                db.execute("BEGIN")
-                db.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", rows)
-                if memory is not None:
-                    db.execute("REPLACE INTO memory VALUES (1, ?)", (zlib.compress(memory, 1),))
-        finally:
-            if memory is not None:
-                db.execute("PRAGMA synchronous = NORMAL")
+            self.db.execute("PRAGMA synchronous = FULL")
+            try:
+                self._transact(rows, zlib.compress(memory, 1))
+            finally:
+                self.db.execute("PRAGMA synchronous = NORMAL")
+        elif len(rows) == 1:  # the usual case, which is a transaction by itself
+            self.db.execute(_INSERT, rows[0])
+        else:
+            self._transact(rows, None)
         self.backlog += sum(row[4] & PENDING for row in rows)
 
     def memory(self) -> bytes | None:
         return _memory(self.db)
 
-    def axis_id(self, topic: str, axis: Axis) -> int:
+    def add_spectrum(self, ts: float, steady: float, topic: str, spectrum: Spectrum) -> None:
+        """It is never published, so it counts as delivered."""
+        axis = self._axis_id(topic, spectrum.axis) if spectrum.axis else None
+        self.add([(self.last_id + 1, ts, int(steady), topic, 0, pack_spectrum(spectrum, axis))])
+        self.last_id += 1
+
+    def _axis_id(self, topic: str, axis: Axis) -> int:
         if self._axes.get(topic, (None,))[0] is not axis:
             key = axis.unit, axis.points.astype("<f8").tobytes()
             self.db.execute("INSERT OR IGNORE INTO axes (unit, points) VALUES (?, ?)", key)
@@ -115,6 +120,13 @@ class Database:
         ).fetchone()
         self.db.execute(f"UPDATE records SET ts = ts + ? {where}", (shift, after, last))
         return None if span[0] is None else span
+
+    def _transact(self, rows: Sequence[Row], memory: bytes | None) -> None:
+        with self.db:
+            self.db.execute("BEGIN")
+            self.db.executemany(_INSERT, rows)
+            if memory is not None:
+                self.db.execute("REPLACE INTO memory VALUES (1, ?)", (memory,))
 
     def _one(self, query: str, *values: object) -> int:
         value: int = self.db.execute(query, values).fetchone()[0]
