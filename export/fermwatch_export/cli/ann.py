@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fermwatch_export.cli import tables
-from fermwatch_export.cli.spectra import Destination, Seed, blaming, tell
+from fermwatch_export.cli.shared import Destination, Renames, Seed, Simulated, blaming, tell
 
 
 class Method(StrEnum):
@@ -35,9 +35,9 @@ def ann(
     ] = None,
     group: tables.Group = None,
     valid: tables.Valid = None,
-    renames: tables.Renames = None,
+    renames: Renames = None,
     seed: Seed = 0,
-    simulated: tables.Simulated = False,
+    simulated: Simulated = False,
 ) -> None:
     """Train neural networks on a table of numbers and categories."""
     from fermwatch_device.files import read_table

@@ -2,18 +2,8 @@
 
 from functools import partial
 
-from fermwatch_export.cli.spectra import (
-    AsJson,
-    Group,
-    Lab,
-    Samples,
-    Seed,
-    Span,
-    Target,
-    blaming,
-    progress,
-    tell,
-)
+from fermwatch_export.cli.shared import AsJson, Seed, blaming, progress, tell
+from fermwatch_export.cli.spectra import Group, Lab, Samples, Span, Target
 
 
 def compare(

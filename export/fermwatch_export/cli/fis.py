@@ -7,7 +7,7 @@ from typer import Option
 
 from fermwatch_device.errors import InputError
 from fermwatch_export.cli import tables
-from fermwatch_export.cli.spectra import Destination, Seed, blaming, tell
+from fermwatch_export.cli.shared import Destination, Renames, Seed, Simulated, blaming, tell
 
 
 def fis(
@@ -36,9 +36,9 @@ def fis(
     ] = False,
     group: tables.Group = None,
     valid: tables.Valid = None,
-    renames: tables.Renames = None,
+    renames: Renames = None,
     seed: Seed = 0,
-    simulated: tables.Simulated = False,
+    simulated: Simulated = False,
 ) -> None:
     """Learn fuzzy rules from a table, by ANFIS."""
     from fermwatch_device.files import read_table

@@ -8,7 +8,7 @@ from typer import Option
 
 from fermwatch_device.errors import InputError
 from fermwatch_export.cli import tables
-from fermwatch_export.cli.spectra import blaming, tell
+from fermwatch_export.cli.shared import blaming, tell
 
 if TYPE_CHECKING:
     from fermwatch.models.card import Card, Category, Number

@@ -7,7 +7,7 @@ from typer import Option
 
 from fermwatch_device.errors import InputError
 from fermwatch_export.cli import tables
-from fermwatch_export.cli.spectra import blaming
+from fermwatch_export.cli.shared import blaming
 
 
 def rules(

@@ -1,20 +1,24 @@
 """`fermwatch-train spectra`, and the options that the other spectral commands share."""
 
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from fermwatch_device.errors import InputError
+from fermwatch_export.cli.shared import (
+    Destination,
+    Renames,
+    Seed,
+    Simulated,
+    blaming,
+    progress,
+    tell,
+)
 
 if TYPE_CHECKING:
     from fermwatch.models.runner import Model
-
-Step = TypeVar("Step")
 
 
 class Method(StrEnum):
@@ -36,10 +40,7 @@ Span = Annotated[
     str | None, Option("--range", metavar="LO:HI", help="Use only this part of the axis.")
 ]
 Lab = Annotated[Path | None, Option(help="A lab sheet to join to the spectra, by name or time.")]
-Seed = Annotated[int, Option(min=0, help="The same input and seed give the same model.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A spectral model.")]
-Destination = Annotated[Path, Option("-o", "--output", help="The model file to write.")]
 
 
 def spectra(
@@ -50,11 +51,9 @@ def spectra(
     span: Span = None,
     method: Annotated[Method, Option(help="A blend, or a single method.")] = Method.AUTO,
     lab: Lab = None,
-    renames: Annotated[
-        list[str] | None, Option("--as", metavar="COL=QUANTITY[:UNIT]", help="Name the quantity.")
-    ] = None,
+    renames: Renames = None,
     seed: Seed = 0,
-    simulated: Annotated[bool, Option("--simulated", help="Mark the data as simulated.")] = False,
+    simulated: Simulated = False,
 ) -> None:
     """Calibrate a model on spectra and lab values."""
     from fermwatch_device.files import read_samples
@@ -89,26 +88,3 @@ def load_spectral(reference: str) -> "Model":
     if not model.align:
         raise InputError("this model does not take spectra", reference)
     return model
-
-
-def tell(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(line, file=sys.stderr)
-
-
-def progress(steps: Sequence[Step], label: str = "Fitting and validating") -> Iterable[Step]:
-    if not sys.stderr.isatty():
-        return steps
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(steps, label, console=Console(stderr=True), transient=True)
-
-
-@contextmanager
-def blaming(file: Path) -> Iterator[None]:
-    """Names the file in errors from code that sees only its contents."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.cause, error.file or file, error.place) from None

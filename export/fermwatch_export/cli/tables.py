@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fermwatch_device.errors import InputError
-from fermwatch_export.cli.spectra import tell
+from fermwatch_export.cli.shared import tell
 
 if TYPE_CHECKING:
     from fermwatch.models.card import Condition
@@ -22,9 +22,6 @@ Inputs = Annotated[str, Option(metavar="A,B", help="The columns of conditions.")
 Group = Annotated[
     str | None, Option(metavar="COL", help="A column, such as the crop, to hold out by.")
 ]
-Renames = Annotated[
-    list[str] | None, Option("--as", metavar="COL=QUANTITY[:UNIT]", help="Name a quantity.")
-]
 Valid = Annotated[
     list[str] | None,
     Option(
@@ -33,7 +30,6 @@ Valid = Annotated[
         "A batch that leaves it for TIME (2h) gets no more values.",
     ),
 ]
-Simulated = Annotated[bool, Option("--simulated", help="Mark the data as simulated.")]
 
 
 def listed(text: str | None) -> list[str]:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from fermwatch_export.cli.spectra import Destination, ModelFile, blaming, load_spectral, tell
+from fermwatch_export.cli.shared import Destination, blaming, tell
+from fermwatch_export.cli.spectra import ModelFile, load_spectral
 
 
 def transfer(

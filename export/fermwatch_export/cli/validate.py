@@ -4,15 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from fermwatch_export.cli.spectra import (
-    AsJson,
-    Lab,
-    ModelFile,
-    Samples,
-    blaming,
-    load_spectral,
-    tell,
-)
+from fermwatch_export.cli.shared import AsJson, blaming, tell
+from fermwatch_export.cli.spectra import Lab, ModelFile, Samples, load_spectral
 
 
 def validate(

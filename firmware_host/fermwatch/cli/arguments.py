@@ -1,6 +1,5 @@
 """Arguments that several commands take."""
 
-import math
 import time
 from contextlib import suppress
 from typing import Annotated
@@ -28,13 +27,3 @@ def read_time(text: str, option: str) -> float:
 
 def time_argument(text: str | None, option: str) -> str | None:
     return None if text is None else timestamp(read_time(text, option))
-
-
-def read_number(text: str) -> float | None:
-    """A decimal comma counts, unless it may as well group thousands."""
-    _, comma, fraction = text.partition(",")
-    if comma and len(fraction) == 3 and not text.lstrip("-").startswith("0"):
-        raise InputError(f"{text!r} is ambiguous: write it with a decimal point, or none")
-    with suppress(ValueError):
-        return number if math.isfinite(number := float(text.replace(",", "."))) else None
-    return None

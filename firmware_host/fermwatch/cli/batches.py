@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from fermwatch.cli.arguments import WHEN, VesselArgument, read_number, time_argument
+from fermwatch.cli.arguments import WHEN, VesselArgument, time_argument
 from fermwatch.cli.remote import remote
 from fermwatch.mqtt.link import Link
+from fermwatch.spelling import typed_number
 from fermwatch_device.errors import InputError
 
 
@@ -70,5 +71,5 @@ def _property(pair: str) -> tuple[str, float | str]:
     name, _, text = (part.strip() for part in pair.partition("="))
     if not name or not text:
         raise InputError(f"{pair!r} is not NAME=VALUE", "--set")
-    number = read_number(text)
+    number = typed_number(text)
     return name.lower(), text if number is None else number

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from fermwatch.cli.arguments import WHEN, VesselArgument, read_number, time_argument
+from fermwatch.cli.arguments import WHEN, VesselArgument, time_argument
 from fermwatch.cli.remote import remote
 from fermwatch.mqtt.link import Link
+from fermwatch.spelling import typed_number
 from fermwatch_device.errors import InputError
 
 Quantity = Annotated[str, typer.Argument(help="Such as od600 or dead_cells.")]
@@ -21,7 +22,7 @@ def lab(
     at: Annotated[str | None, typer.Option(help=f"When the sample was taken. {WHEN}")] = None,
 ) -> None:
     """Enter a grab sample's result."""
-    if (number := read_number(value)) is None:
+    if (number := typed_number(value)) is None:
         raise InputError(f"{value!r} is not a number")
     args = {"quantity": quantity.lower(), "value": number, "at": time_argument(at, "--at")}
     reply = link.ask("lab", {"vessel": vessel, **args})

@@ -13,6 +13,7 @@ import msgspec
 from fermwatch import __version__
 from fermwatch.config.broker import BrokerSettings
 from fermwatch.messages import NODE_ALARMS, ROOT, Fitness, Info, QuantityInfo, VesselState
+from fermwatch.spelling import title
 from fermwatch_device.status import Status
 
 Entity = tuple[str, str, dict[str, Any]]  # platform, key within its device, settings
@@ -83,7 +84,7 @@ def _vessel(base: str, commands: str, info: Info) -> Iterator[Entity]:
 
 
 def _quantity(base: str, info: QuantityInfo) -> Iterator[Entity]:
-    name, leaf = _spoken(info.quantity), f"reading/{info.quantity}"
+    name, leaf = title(info.quantity), f"reading/{info.quantity}"
     expiry = {"expire_after": math.ceil(info.valid_s)}
     value = _field(name, f"{base}/{leaf}", "value", fresh=True) | _number(info.unit or None)
     if info.quantity == "ph":  # Home Assistant refuses any unit with this class
@@ -99,7 +100,7 @@ def _quantity(base: str, info: QuantityInfo) -> Iterator[Entity]:
 def _alarms(base: str, commands: str, vessel: str | None, names: Sequence[str]) -> Iterator[Entity]:
     for name in names:
         problem = {
-            "name": f"{_spoken(name)} alarm",
+            "name": f"{title(name)} alarm",
             "state_topic": f"{base}/alarm/{name}",
             "device_class": "problem",
             "value_template": (
@@ -149,8 +150,3 @@ def _number(unit: str | None) -> dict[str, Any]:
 
 def _choice(options: Any) -> dict[str, Any]:
     return {"device_class": "enum", "options": list(options)}
-
-
-def _spoken(name: str) -> str:
-    words = ["pH" if word == "ph" else word for word in name.split("_")]
-    return " ".join([words[0] if words[0] == "pH" else words[0].capitalize(), *words[1:]])
