@@ -1,0 +1,74 @@
+"""What users stored with any release opens whole in this one."""
+
+import csv
+import io
+import json
+import shutil
+import sqlite3
+import zlib
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from fermwatch.daemon.node import Memory
+from rig.commands import fermwatch
+from rig.daemon import Daemon
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "node")
+
+
+def cells(text):
+    def number(cell):
+        with suppress(ValueError):
+            return float(cell)
+        return cell
+
+    return [
+        {key: number(cell) for key, cell in row.items()}
+        for row in csv.DictReader(io.StringIO(text))
+    ]
+
+
+def within(old, new):
+    """Whether all of `old` is in `new`, which may have more keys."""
+    if isinstance(old, dict):
+        return all(key in new and within(value, new[key]) for key, value in old.items())
+    return new == (pytest.approx(old, rel=1e-4) if isinstance(old, float) else old)
+
+
+@pytest.mark.parametrize("from_backup", [False, True])
+def test_models_and_history_give_the_same_answers(stored, from_backup):
+    if from_backup:
+        shutil.rmtree(stored / "state")
+        for path in (*stored.glob("*.onnx"), stored / "fermwatch.toml"):
+            path.unlink()
+        fermwatch("restore", "backup.zip", "--config", "fermwatch.toml", cwd=stored)
+    for command, then in json.loads((stored / "answers.json").read_text()).items():
+        now = cells(fermwatch(*command.split(), cwd=stored).stdout)
+        for old, new in zip(cells(then), now, strict=True):
+            assert within(old, new), (command, old, new)
+
+
+def test_no_field_of_the_nodes_memory_is_dropped(stored):
+    with closing(sqlite3.connect(stored / "state" / "history.db")) as db:
+        saved = zlib.decompress(db.execute("SELECT payload FROM memory").fetchone()[0])
+    again = msgspec.json.encode(msgspec.json.decode(saved, type=Memory))
+    assert within(json.loads(saved), json.loads(again))
+
+
+def test_the_daemon_carries_on(stored, broker, listener):
+    config = (stored / "fermwatch.toml").read_text()
+    daemon = Daemon(stored, broker, "")
+    daemon.config.write_text(f'mqtt.url = "{broker.url}"\n{config}')
+    with daemon:
+        listener.wait("fermwatch/released/fv1/batch", batch="B2", state="in_use")
+        listener.wait("fermwatch/released/fv1/bias/od600", samples=1)
+        listener.wait("fermwatch/released/brink1/alarm/temperature_high", state="ACKED")
+        listener.wait("fermwatch/released/fv1/backfill/reading/od600")
