@@ -1,7 +1,6 @@
 """From a watched folder to a serial line, by way of a spool on disk."""
 
 import logging
-import secrets
 import time
 from collections import deque
 from pathlib import Path
@@ -34,14 +33,14 @@ class Spool:
     def __len__(self) -> int:
         return len(self._files)
 
-    def add(self, spectrum: Spectrum) -> None:
+    def add(self, spectrum: Spectrum, id: int) -> None:
         if len(self._files) >= MAX_SPOOLED:
             log.warning("The spool is full: its oldest spectrum is dropped")
             self.drop_oldest()
         number = int(self._files[-1].stem) + 1 if self._files else 0
         path = self._folder / f"{number:012}.frame"
         with replacing(path) as draft:
-            draft.write_bytes(link.encode(spectrum, secrets.randbits(63) + 1))
+            draft.write_bytes(link.encode(spectrum, id))
         self._files.append(path)
 
     def oldest(self) -> tuple[Spectrum, int] | None:
@@ -80,7 +79,7 @@ class Bridge:
             for sample in self._watcher.look():
                 self._fault = sample if isinstance(sample, Fault) else None
                 if isinstance(sample, Spectrum):
-                    self._spool.add(sample)
+                    self._spool.add(sample, self._watcher.last_id)
                     log.info("Read %s", self._watcher.last_file)
         except InstrumentError as error:
             self._fault = Fault(f"The bridge says: {error}")

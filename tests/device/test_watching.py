@@ -183,7 +183,7 @@ def test_the_spool_keeps_order_and_ids_and_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(bridge, "MAX_SPOOLED", 3)
     spool = bridge.Spool(tmp_path)
     for number in range(4):
-        spool.add(Spectrum(NM * number, age=5))
+        spool.add(Spectrum(NM * number, age=5), 100 + number)
     first, second, _ = sorted(tmp_path.iterdir())
     first.write_bytes(first.read_bytes()[:-1])
     os.utime(second, (0, time.time() - 1000))

@@ -45,7 +45,9 @@ class FolderDriver(Driver[Folder]):
 
     def poll(self) -> Iterator[Sample]:
         if time.monotonic() >= self._due:
-            yield from self._watcher.look()
+            for sample in self._watcher.look():
+                self._watcher.save()  # first: a kill may cost this spectrum, but never doubles it
+                yield sample
             self._due = time.monotonic() + self._watcher.interval
         self.station.pause(min(self._due - time.monotonic(), 1))
 

@@ -56,6 +56,7 @@ class Watcher:
     def __init__(self, watch: Watch, memory_file: Path) -> None:
         self.watch, self._memory_file = watch, memory_file
         self.last_file: str | None = None
+        self.last_id = 1  # above 0, and the same if a restart makes it give that file again
         self.interval = 0.0  # until the next look is due
         self.memory = Memory("", 0)
         self._listing: dict[str, Stamp] | None = None
@@ -76,7 +77,7 @@ class Watcher:
             if still >= self.watch.settle and (found := self._take(name, listing[name], still)):
                 yield found
             if name not in self._waiting:
-                self._save()  # only now, so that a stop before the handover loses no spectrum
+                self.save()  # only now, so that a stop before the handover loses no spectrum
         if self._waiting:
             self.interval = min(self.interval, max(self.watch.settle, 0.02))
 
@@ -133,7 +134,7 @@ class Watcher:
         since = time.time() - 3 * SLACK
         just_saved = since < latest < time.time() + SLACK
         self.memory = Memory(folder, since, since if just_saved else latest + 1e-3)
-        self._save()
+        self.save()
         return self.memory
 
     def _take(self, name: str, stamp: Stamp, still: float) -> Spectrum | Fault | None:
@@ -176,6 +177,7 @@ class Watcher:
         ):
             self._axis = axis
         self.last_file, self._delivered = path.name, time.monotonic()
+        self.last_id = int(marks[-1], 16) or 1
         return Spectrum(spectra[-1], self._axis, table.y_unit, self._age(table, stamp[1]))
 
     def _age(self, table: Table, saved: float) -> float:
@@ -197,7 +199,8 @@ class Watcher:
         del self._waiting[name]
         self.memory.newest = max(self.memory.newest, stamp[1])
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        """Notes the files so far as read, the one just given included."""
         try:
             self._memory_file.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self._memory_file) as draft:

@@ -25,11 +25,11 @@ def rules(
     from fermwatch_export.fis.rules import write_rules
     from fermwatch_export.tabular.search import factors
 
-    check_destination(output, Path(model), edited)
     loaded = load_model(model)
     if edited:
         from fermwatch_export.fis.report import sections
 
+        check_destination(output, Path(model), edited)
         with blaming(Path(model)):
             system, trained = edit(loaded, read_table(edited))
         tables.deliver(trained, lambda new: sections(system, trained.experiment, new), output)
