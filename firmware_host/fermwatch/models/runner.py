@@ -51,6 +51,12 @@ class Model:
             raise ValueError("the graph's outputs are not those of its card")
         self._one_row = OneRow(self._session, width, shape[1]).run
         self._end = 3 * len(self.card.outputs)
+        self._indices = {
+            (wanted.name, category.casefold()): float(index)
+            for wanted in self.card.inputs
+            if isinstance(wanted, Category)
+            for index, category in enumerate(wanted.categories)
+        }
 
     def run(self, x: Floats) -> Floats:
         """The bare graph, with no check applied."""
@@ -127,11 +133,12 @@ class Model:
                     raise Mismatch(f"{wanted.name} {value:g} is outside the model's range, {span}")
                 row.append(float(value))
             elif isinstance(wanted, Category):
-                known = [category.casefold() for category in wanted.categories]
-                if (given := str(value).strip().casefold()) not in known:
+                if (
+                    index := self._indices.get((wanted.name, str(value).strip().casefold()))
+                ) is None:
                     names = ", ".join(wanted.categories)
                     raise Mismatch(f"The model knows no {wanted.name} {value!r}, only {names}")
-                row.append(float(known.index(given)))
+                row.append(index)
             else:
                 raise Mismatch(f"{wanted.name} {value!r} is not a number")
         return row
