@@ -33,6 +33,7 @@ models: .venv/test.done
 	.venv/bin/pip install --quiet --editable '.[dashboard]'
 	touch $@
 
+# torch's download can be several GB, more than a /tmp in memory holds.
 .venv/test.done: pyproject.toml | .venv/bin/pip
-	.venv/bin/pip install --quiet --editable '.[test]'
+	TMPDIR=$(CURDIR)/.venv .venv/bin/pip install --quiet --editable '.[test]'
 	touch $@

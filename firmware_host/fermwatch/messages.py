@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ class AlarmState(StrEnum):
     OOSRV = "OOSRV"
 
 
+@lru_cache(maxsize=8)  # the readings of one sample share their times
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat("T", "milliseconds")[:23] + "Z"
 

@@ -145,10 +145,10 @@ def _run(
             vessel.change_batch(StartBatch(name=batch) if batch else SetState(state="in_use"), now)
             running = batch
         elif time > (silent := ticked + log.stale_after() + TICK):
-            vessel.tick(Now(silent, silent))
+            vessel.tick_alarms(Now(silent, silent))
         if sample := tuple(Reading(q, v) for q, v in zip(names, row, strict=True) if v == v):
             vessel.receive(log.label, sample, now)
         if time - ticked >= TICK:
-            vessel.tick(now)
+            vessel.tick_alarms(now)
             ticked = time
         yield from (message for message in vessel.take() if isinstance(message, Alarm))

@@ -81,11 +81,7 @@ class Adviser:
                 self.values.panel.clear(name, now)
 
     def tick(self, now: Now) -> None:
-        values = self.values
         if self.settings.kind == "storage":
-            if values.memory.state == "in_use":
-                age = now.steady - values.memory.contents.started
-                verdict.report_age(values.panel, self.settings, age, now)
             self._tell_verdict(now)
         for quantity in self.forecasts:
             self._tell_forecast(quantity, now)

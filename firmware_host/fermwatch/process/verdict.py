@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import get_args
 
-from fermwatch.config.vessel import Limits, VesselSettings
-from fermwatch.messages import Fitness
+from fermwatch.config.vessel import Limits, Pitching, VesselSettings
+from fermwatch.messages import Fitness, Priority
 from fermwatch.process.alarms import Panel
 from fermwatch.process.memory import Contents, Count, Track
 from fermwatch.process.now import Now
@@ -70,19 +70,22 @@ def counted(values: Values, percent: float, sampled: float, now: Now) -> Count:
     )
 
 
-def report_age(panel: Panel, settings: VesselSettings, age: float, now: Now) -> None:
+def report_age(panel: Panel, ages: Pitching, age: float, now: Now) -> None:
     """One alarm, which is raised again at a higher priority as the yeast gets older."""
-    ages = settings.pitching
-    if age < ages.notice_age:
+    priority: Priority
+    if age >= ages.max_age:
+        priority, action = "high", "Do not pitch it: discard it"
+    elif age >= ages.test_age:
+        priority, action = "medium", "Count dead cells before pitching"
+    elif age >= ages.notice_age:
+        priority, action = "low", "Pitch it soon"
+    else:
         panel.clear("storage_age", now)
         return
-    message = f"The yeast has been stored for {spoken(age)}"
-    if age >= ages.max_age:
-        panel.set("storage_age", now, "high", message, "Do not pitch it: discard it")
-    elif age >= ages.test_age:
-        panel.set("storage_age", now, "medium", message, "Count dead cells before pitching")
-    else:
-        panel.set("storage_age", now, "low", message, "Pitch it soon")
+    if not panel.active("storage_age") or panel.records["storage_age"].priority != priority:
+        panel.set(
+            "storage_age", now, priority, f"The yeast has been stored for {spoken(age)}", action
+        )
 
 
 def _age(

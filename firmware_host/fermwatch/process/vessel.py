@@ -10,6 +10,7 @@ from fermwatch.process.instruments import Supervisor
 from fermwatch.process.memory import Contents, VesselMemory
 from fermwatch.process.now import Now
 from fermwatch.process.values import Values
+from fermwatch.process.verdict import report_age
 from fermwatch.process.watch import Watch
 from fermwatch.process.wiring import Wiring
 from fermwatch.requests import LARGEST, EndBatch, Lab, SetState, StartBatch
@@ -79,6 +80,12 @@ class Vessel:
 
     def tick(self, now: Now) -> None:
         """Call about once a second: whatever happens for want of an event happens here."""
+        self.tick_alarms(now)
+        self.adviser.tick(now)
+        if self._baselines() != self._told_baselines:  # limits on a rise have moved with them
+            self._tell_info(now)
+
+    def tick_alarms(self, now: Now) -> None:
         self.panel.tick(now)
         for label, instrument in self.instruments.items():
             if reason := instrument.silence(now):
@@ -86,9 +93,10 @@ class Vessel:
             self.values.expire(instrument.quantities.values(), now, instrument.lasts)
         self._derive(now, aging=now.steady >= self.values.aging_due)
         self.values.report_missing(now)
-        self.adviser.tick(now)
-        if self._baselines() != self._told_baselines:  # limits on a rise have moved with them
-            self._tell_info(now)
+        if self.settings.kind == "storage" and self.memory.state == "in_use":
+            report_age(
+                self.panel, self.settings.pitching, now.steady - self.memory.contents.started, now
+            )
 
     def change_batch(self, command: StartBatch | EndBatch | SetState, now: Now) -> str:
         contents = self.memory.contents

@@ -34,6 +34,8 @@ class Watch:
     ) -> None:
         self.quantity, self.unit, self.panel = quantity, unit, panel
         self.limits, self.drifting = limits or Limits(), drifting
+        self._baseline: float | None = None
+        self._bounds = bounds_of(self.limits, None)
         self.action = self.limits.action or f"Check the vessel and its {quantity.replace('_', ' ')}"
 
     @staticmethod
@@ -54,7 +56,9 @@ class Watch:
         self._learn_baseline(track, value, age)
         if age <= filled:
             self._learn_peak(track, value, contents.dated)
-        bounds = bounds_of(self.limits, track.baseline)
+        if track.baseline != self._baseline:
+            self._baseline, self._bounds = track.baseline, bounds_of(self.limits, track.baseline)
+        bounds = self._bounds
         excuse = self._cool_down_line(track, age, filled)
         for suffix, bound in bounds.items():
             limit = max(bound, excuse) if "high" in suffix else bound
