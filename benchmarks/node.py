@@ -46,6 +46,15 @@ limits.od600 = { high = 5 }
 TOPIC = "fermwatch/n1/fv1/reading/"
 
 
+def prepare_large(folder, points=16_000):
+    x, od, batch = peers.simulate()
+    axis = Axis(np.linspace(peers.AXIS[0], peers.AXIS[-1], points), "cm-1")
+    x = np.array([np.interp(axis.points, peers.AXIS, values) for values in x], "f4").astype(float)
+    fit = Calibrator("gmr").fit(x, od, batch)
+    fit.save(folder / "od.onnx", axis.points, "od600", axis_unit="cm-1", simulated=True)
+    return [link.encode(Spectrum(values, axis)) for values in x]
+
+
 def prepare(folder):
     """Gives the frames to send."""
     x, od, batch = peers.simulate()
@@ -217,6 +226,8 @@ def main() -> None:
         mine, theirs = at_rest([ours, peer], frames)
         row("Resident memory", mine[0], theirs[0], "MB")
         row("CPU at rest, samples included", mine[1], theirs[1], "%")
+        large = rate(ours, prepare_large(Path(scratch)), 2000)[0]
+        print(f"Sustained at 16,000 points: {large:.0f} spectra a second")
         print(f"Written to disk: {mine[2]:.0f} MB a day")
 
 

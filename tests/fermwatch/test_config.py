@@ -57,6 +57,12 @@ def test_a_mistake_is_named_with_its_place(tmp_path, vessel, expected):
     assert str(tmp_path) in str(error.value)
 
 
+def test_more_ports_than_select_can_serve_are_refused(tmp_path):
+    vessels = (f"[vessels.v{n}]\ninstruments = [{RTD.replace('a', str(n))}]\n" for n in range(129))
+    with pytest.raises(InputError, match="at most 128 ports"):
+        configure(tmp_path, "".join(vessels))
+
+
 def test_a_password_in_the_url_is_not_repeated(tmp_path):
     (tmp_path / "c.toml").write_text('node = "n"\nmqtt.url = "mqtt://a:hunter2@b"\n[vessels.v]')
     result = fermwatch("run", tmp_path / "c.toml", code=2)

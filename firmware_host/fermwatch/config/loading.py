@@ -21,6 +21,7 @@ from fermwatch_device.errors import InputError
 from fermwatch_device.instrument import QUANTITY, Instrument, Port
 
 MAX_BYTES, MAX_VESSELS = 2**20, 256
+MAX_PORTS = 128  # pyserial holds five descriptors for each, and select() takes none above 1023
 LONGEST = 365_000 * DAY  # so that every time worked out from a duration is still a date
 RESERVED = ("alarm", "backfill", "command", "event", "health", "query", "reply", "status")
 DERIVED = ((Config, "path"), (VesselSettings, "optional"))  # fields that are no keys
@@ -69,6 +70,8 @@ class _Reader:
             vessels={name: self.vessel(v, f"vessels.{name}") for name, v in vessels.items()},
         )
         self.check_name(config.node, "node")
+        if len({each.connection() for each in config.instruments.values()} - {""}) > MAX_PORTS:
+            raise InputError(f"a node has at most {MAX_PORTS} ports", self.path, "instruments")
         try:
             check_ports(config.instruments)
         except ValueError as error:

@@ -1,0 +1,62 @@
+"""Whatever a config or a command holds, it is obeyed or refused with a cause."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fermwatch.config.vessel import Limits, VesselSettings
+from fermwatch.daemon.desk import Desk
+from fermwatch.daemon.setup import load_wiring
+from fermwatch.messages import timestamp
+from fermwatch.requests import Command, InstrumentAction, new_request
+from fermwatch_device.errors import InputError
+from rig.core import START, STORAGE, configure
+from rig.machine import Machine
+
+WORDS = ["v", "ph", "temperature_high", "dead_cells", "empty", "cleaning", "2h", "0s", "9999999d"]
+TIMES = [timestamp(START), "0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-14:00"]
+SCALARS = st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+VALUES = st.sampled_from(WORDS + TIMES) | SCALARS | st.text(max_size=5) | st.just([]) | st.just({})
+
+
+def commands(kind):
+    args = st.fixed_dictionaries({}, optional=dict.fromkeys(kind.__struct_fields__[1:], VALUES))
+    return st.tuples(st.just(kind.__struct_config__.tag), args)
+
+
+@given(st.lists(st.one_of([commands(k) for k in get_args(Command) if k is not InstrumentAction])))
+def test_each_command_is_answered_and_the_node_runs_on(script):
+    with tempfile.TemporaryDirectory() as folder:
+        machine, refused = Machine(Path(folder), STORAGE), []
+        machine.node.outbox.tell = refused.append
+        desk = Desk(machine.node, None, None)
+        for command, args in script:
+            payload = new_request(command, {"vessel": "v", **args}, machine.true)[1]
+            desk.handle("command", "ann", payload, False)
+            machine.run(1)
+        desk.librarian.stop()
+        machine.start()
+        query = "SELECT count(*) FROM records WHERE topic = 'reply/ann'"
+        (obeyed,) = machine.node.keeper.database.db.execute(query).fetchone()
+        machine.node.keeper.close()
+    assert obeyed + len(refused) == len(script)
+
+
+KEYS = [key for key in VesselSettings.__struct_fields__ if key not in ("kind", "instruments")]
+KEYS += [f"limits.temperature.{key}" for key in Limits.__struct_fields__]
+KEYS += ["drift.ph", "drift.ph.hold", "growth.quantity", "pitching.max_age", "properties.dose"]
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3))
+def test_a_config_loads_or_is_refused_by_name(keys):
+    lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            assert load_wiring(configure(Path(folder), STORAGE + lines))["v"].sources
+        except InputError as error:
+            assert folder in str(error)
