@@ -109,7 +109,8 @@ class _Series:
         # Whatever moved the level before the onset may have gone on moving it.
         reach = since / (onset - times[before.start])
         reach = 4 * reach if allowance.settling else 1.5 * min(reach, 0.7)
-        margin = max(allowed, 1.2 * step) + reach * (top - _median(held[before]))
+        rounded = allowed + min(step, allowance.change)
+        margin = max(rounded, 1.2 * step) + reach * (top - _median(held[before]))
         if self.hold < POINTS_PER_HOLD:  # sparse readings can fall in step with a cycle
             margin += _median(np.abs(np.diff(points[before]))) / 2
         # A compressor that rests lifts the held level, but not the mean.
