@@ -154,7 +154,10 @@ class Model:
                 return self.withhold(Status.OFF_SPEC, check.rejection)
             if row[index] > check.warn:
                 status, reason = Status.OFF_SPEC, check.warning
-        return [Estimate(row[i], row[i + 1], row[i + 2], status, reason) for i in range(0, end, 3)]
+        estimates = []
+        for i in range(0, end, 3):  # on Python 3.11 a comprehension costs a call
+            estimates.append(Estimate(row[i], row[i + 1], row[i + 2], status, reason))
+        return estimates
 
     def withhold(self, status: Status, reason: str | None) -> list[Estimate]:
         return [Estimate(None, None, None, status, reason)] * len(self.card.outputs)
