@@ -3,17 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from fermwatch_device.emulators.crc import reflected_crc
 from fermwatch_device.emulators.faults import Faults
 from fermwatch_device.emulators.files import FileEmulator
 
 
 def crc8(data: bytes) -> int:
-    crc = 0
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0x8C * (crc & 1)
-    return crc
+    return reflected_crc(data, 0x8C, start=0)
 
 
 def w1_slave(celsius: float, faults: Faults | None = None) -> str:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from fermwatch_device.drivers import hamilton
 from fermwatch_device.drivers.modbus import Register
+from fermwatch_device.emulators.crc import reflected_crc
 from fermwatch_device.emulators.terminal import Emulator
 
 _REQUEST = 8  # bytes in a request to read
@@ -19,12 +20,7 @@ class BusSensor(Protocol):
 
 
 def with_crc(frame: bytes) -> bytes:
-    crc = 0xFFFF
-    for byte in frame:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0xA001 * (crc & 1)
-    return frame + crc.to_bytes(2, "little")
+    return frame + reflected_crc(frame, 0xA001, start=0xFFFF).to_bytes(2, "little")
 
 
 class ModbusBus(Emulator):
