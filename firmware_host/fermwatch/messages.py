@@ -10,6 +10,7 @@ from msgspec import Struct
 from fermwatch_device.status import Status
 
 ROOT = "fermwatch"
+NODE_LEAVES = ("alarm", "event", "health", "reply")  # topics that no vessel's name precedes
 NODE_ALARMS = ("disk_full", "history_damaged", "data_dropped", "publish_refused")
 Priority = Literal["low", "medium", "high"]
 Kind = Literal["fermenter", "storage"]
@@ -41,7 +42,7 @@ def epoch_seconds(ts: str) -> float:
 
 def backfill_topic(topic: str) -> str:
     head, _, rest = topic.partition("/")
-    own = head in ("alarm", "event", "health", "reply")
+    own = head in NODE_LEAVES
     return f"backfill/{topic}" if own else f"{head}/backfill/{rest}"
 
 
@@ -283,7 +284,7 @@ BY_LEAF: dict[str, type[Message]] = {
 def message_type(topic: str) -> type[Message] | None:
     """What a topic below `fermwatch/<node>/` carries, live or back-filled."""
     parts = [part for part in topic.split("/")[:3] if part != "backfill"] or [""]
-    if parts[0] in ("alarm", "event", "health", "reply"):
+    if parts[0] in NODE_LEAVES:
         return BY_LEAF[parts[0]]
     if parts[0] in ("command", "query") or len(parts) < 2:
         return None

@@ -8,11 +8,11 @@ from msgspec import Meta, Struct
 from fermwatch.messages import Kind, Priority
 from fermwatch.process.drift import STORAGE_DRIFT, DriftSettings
 from fermwatch.process.growth import GrowthSettings
-from fermwatch.requests import Finite, Properties
+from fermwatch.requests import LARGEST, Finite, Properties
 from fermwatch_device.durations import DAY, HOUR, MINUTE, Duration
 from fermwatch_device.instrument import Instrument
 
-Positive = Annotated[float, Meta(gt=0, le=1e18)]
+Positive = Annotated[float, Meta(gt=0, le=LARGEST)]
 
 STORAGE: dict[str, dict[str, dict[str, Any]]] = {
     "limits": {
@@ -48,7 +48,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     rise_high: Positive | None = None
     delay: Duration = Duration(10)
     off_delay: Duration | None = None
-    deadband: Annotated[float, Meta(ge=0, le=1e18)] | None = None
+    deadband: Annotated[float, Meta(ge=0, le=LARGEST)] | None = None
     cool_down: Duration = Duration(0)
     priority: Priority = "medium"
     action: Annotated[str, Meta(max_length=500)] = ""
