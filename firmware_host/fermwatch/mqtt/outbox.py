@@ -71,7 +71,7 @@ class Outbox:
                 if type(message) is Reading:
                     self.keeper.touch(ts)
             database.add(rows, memory)
-            first, database.last_id = database.last_id + 1, database.last_id + len(rows)
+            first = database.last_id - len(rows) + 1
             self.written += sum(len(row[5]) + 90 for row in rows)
         self._forget_old_file()
         for index, (message, topic, payload) in enumerate(parcels):

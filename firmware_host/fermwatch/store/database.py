@@ -49,6 +49,8 @@ class Database:
             self.db.execute(_INSERT, rows[0])
         else:
             self._transact(rows, None)
+        if rows:
+            self.last_id = rows[-1][0]
         self.backlog += sum(row[4] & PENDING for row in rows)
 
     def memory(self) -> bytes | None:
@@ -58,7 +60,6 @@ class Database:
         """It is never published, so it counts as delivered."""
         axis = self._axis_id(topic, spectrum.axis) if spectrum.axis else None
         self.add([(self.last_id + 1, ts, int(steady), topic, 0, pack_spectrum(spectrum, axis))])
-        self.last_id += 1
 
     def _axis_id(self, topic: str, axis: Axis) -> int:
         if self._axes.get(topic, (None,))[0] is not axis:
