@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-from fermwatch.config.vessel import Limits
 from fermwatch.messages import Message, Reading, timestamp
 from fermwatch.models.runner import Estimate, Model
 from fermwatch.process.alarms import Panel
@@ -50,6 +49,10 @@ class Values:
             for model in wiring.models
             if not model.align
         }
+        self._needed = {
+            model: {*self.tabular.get(model, ()), *(c.quantity for c in model.card.conditions)}
+            for model in wiring.models
+        }
         self.conditions = {c for model in wiring.models for c in model.card.conditions}
         self.aging_due = now.steady
 
@@ -96,8 +99,8 @@ class Values:
         """Runs the models with a fresh input. With `aging`, also those that no instrument feeds."""
         for model, inputs in self.tabular.items():
             due = not self.fresh.isdisjoint(inputs) if inputs else aging
-            needed = inputs.union(condition.quantity for condition in model.card.conditions)
-            if due and needed <= self.present.keys():  # at the start, wait for each to speak once
+            # At the start, wait for each to speak once.
+            if due and self._needed[model] <= self.present.keys():
                 expires = min(
                     (self.present[q].expires for q in inputs), default=now.steady + aging_lasts(now)
                 )
@@ -137,8 +140,10 @@ class Values:
         source = self.wiring.sources[quantity]
         if not (model := source.model):
             return self.panel.active(f"{source.name}_failure")
-        needed = [*self.tabular.get(model, ()), *(c.quantity for c in model.card.conditions)]
-        if any(self.present[q].estimate.value is None for q in needed if q in self.present):
+        if any(
+            self.present[q].estimate.value is None
+            for q in self._needed[model] & self.present.keys()
+        ):
             return True
         odd = self.present[quantity].estimate.status is Status.OFF_SPEC
         spectrometer = f"{self.wiring.spectrometer}_failure"
@@ -178,7 +183,7 @@ class Values:
         seconds = self.watches[quantity].feed(contents, value, now, lasts)
         for condition in self.conditions:
             if condition.quantity == quantity:
-                allowed = self.wiring.settings.limits.get(quantity, Limits()).cool_down
+                allowed = self.watches[quantity].limits.cool_down
                 tally(condition, contents, value, seconds, now.steady - contents.started < allowed)
 
     def _reading(self, quantity: str, estimate: Estimate, ts: str, valid_until: float) -> Reading:
