@@ -12,17 +12,17 @@ from fermwatch.process.now import Now
 from fermwatch.process.vessel import Vessel
 from fermwatch.requests import (
     MAX_AGE,
-    Ack,
+    AlarmCommand,
     Command,
     Correct,
+    EndBatch,
     InstrumentAction,
     Lab,
     Note,
     Query,
     Request,
-    Service,
-    Shelve,
-    Unshelve,
+    SetState,
+    StartBatch,
     read_args,
     read_request,
 )
@@ -88,18 +88,24 @@ class Desk:
         elif isinstance(command, Note | Lab):
             self._enter(command, request.id, user, now)
         else:
-            if isinstance(command, Ack | Shelve | Unshelve | Service) and command.vessel is None:
-                done = self.node.panel.obey(command, user, now, NODE_MAX_SHELVE)
-            else:
-                vessel = self._vessel(command.vessel)
-                if isinstance(command, Ack | Shelve | Unshelve | Service):
-                    done = vessel.panel.obey(command, user, now, vessel.settings.max_shelve)
-                elif isinstance(command, Correct):
-                    done = vessel.grab_samples.correct(command, now)
-                else:
-                    done = vessel.change_batch(command, now)
+            done = self._obey(command, user, now)
             self.node.event(command.vessel, "command", done, now, user)
             self._reply(user, request.id, done, None, now)
+
+    def _obey(
+        self,
+        command: AlarmCommand | Correct | StartBatch | EndBatch | SetState,
+        user: str,
+        now: Now,
+    ) -> str:
+        if isinstance(command, AlarmCommand) and command.vessel is None:
+            return self.node.panel.obey(command, user, now, NODE_MAX_SHELVE)
+        vessel = self._vessel(command.vessel)
+        if isinstance(command, AlarmCommand):
+            return vessel.panel.obey(command, user, now, vessel.settings.max_shelve)
+        if isinstance(command, Correct):
+            return vessel.grab_samples.correct(command, now)
+        return vessel.change_batch(command, now)
 
     def _enter(self, entry: Note | Lab, name: str, user: str, now: Now) -> None:
         """Files a note or a lab result at the time that it speaks of."""
