@@ -44,6 +44,7 @@ class Spectrum(Struct, frozen=True, eq=False):
     y_unit: str = ""  # empty: the source does not say
     age: float = 0.0  # seconds since it was measured, for one that comes late
     id: int = 0  # unless 0, the source offers it again until it is stored, and it counts once
+    doubt: str | None = None  # why it may be damaged. What is predicted from it is then OFF_SPEC
 
 
 class Fault(Struct, frozen=True):
