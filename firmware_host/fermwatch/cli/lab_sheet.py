@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fermwatch.contract.commands import MAX_AGE
 from fermwatch.contract.messages import Batch, epoch_seconds
 from fermwatch.contract.quantities import QUANTITIES
+from fermwatch.contract.requests import MAX_AGE
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table, quantity_name
 from fermwatch_device.files.headers import key, split_unit

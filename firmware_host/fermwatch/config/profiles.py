@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from fermwatch.contract.commands import Finite, Line
+from fermwatch.contract.commands import Finite
+from fermwatch.contract.requests import Line
 from fermwatch_device.durations import DAY, Duration
 from fermwatch_device.units import QUANTITY
 

@@ -1,42 +1,45 @@
-"""What users may ask of a node: commands on `command/<user>`, and queries on `query/<user>`."""
+"""What users may tell a node to do, on `command/<user>` and `_control/<user>`."""
 
-import secrets
-from datetime import datetime
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
-import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, field
 
-from fermwatch.contract.messages import Alarm, Event, EventKind, Mode, Verdict, timestamp
-from fermwatch_device.durations import Duration, parse_duration
+from fermwatch.contract.messages import Mode
+from fermwatch.contract.queries import QUERIES as QUERIES
+from fermwatch.contract.queries import Batches as Batches
+from fermwatch.contract.queries import Csv as Csv
+from fermwatch.contract.queries import CsvResult as CsvResult
+from fermwatch.contract.queries import Events as Events
+from fermwatch.contract.queries import Log as Log
+from fermwatch.contract.queries import LogResult as LogResult
+from fermwatch.contract.queries import NodeQuery as NodeQuery
+from fermwatch.contract.queries import Period as Period
+from fermwatch.contract.queries import PeriodResult as PeriodResult
+from fermwatch.contract.queries import Query as Query
+from fermwatch.contract.queries import Report as Report
+from fermwatch.contract.queries import Trend as Trend
+from fermwatch.contract.queries import TrendResult as TrendResult
+from fermwatch.contract.requests import MAX_AGE as MAX_AGE
+from fermwatch.contract.requests import MAX_BYTES as MAX_BYTES
+from fermwatch.contract.requests import REPEATED as REPEATED
+from fermwatch.contract.requests import Args as Args
+from fermwatch.contract.requests import Line as Line
+from fermwatch.contract.requests import Request as Request
+from fermwatch.contract.requests import Time as Time
+from fermwatch.contract.requests import new_request as new_request
+from fermwatch.contract.requests import read_args as read_args
+from fermwatch.contract.requests import read_request as read_request
+from fermwatch_device.durations import Duration
 from fermwatch_device.units import Quantity
 
-MAX_BYTES = 16_384
-MAX_AGE = 60.0
 LARGEST = 1e18  # of any value, so that no sum or square of them overflows
 
-Time = Annotated[datetime, Meta(tz=True)]
-Line = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 Finite = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
 Properties = Annotated[dict[Quantity, Finite | Line], Meta(max_length=20)]
 Text = Annotated[str, Meta(min_length=1, max_length=2000)]
 Generation = Annotated[int, Meta(ge=0, le=10_000)]
 Ph = Annotated[float, Meta(ge=0, le=14)]
 Kilograms = Annotated[float, Meta(gt=0, le=1e6)]
-REPEATED = "This request has been answered already"
-
-
-class Request(Struct, frozen=True, forbid_unknown_fields=True):
-    id: Line
-    ts: Time
-    command: Line
-    args: dict[str, Any] = {}
-
-
-class Args(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`vessel` is left out only for the node's own alarms and events."""
-
-    vessel: Line | None = None
 
 
 class Command(Args, frozen=True):
@@ -67,7 +70,7 @@ class StartBatch(Command, frozen=True, tag="start_batch"):
     generation: Generation | None = None
     started: Time | None = None
     ph: Ph | None = None  # of the beer, at cropping
-    properties: Properties = {}
+    properties: Properties = field(default_factory=dict)
     kg: Kilograms | None = None
     reuse_name: bool = False
 
@@ -89,8 +92,9 @@ class MendBatch(Command, frozen=True, tag="mend_batch"):
     ended: Time | None = None
     ph: Ph | None = None
     kg: Kilograms | None = None
-    properties: Properties = {}
-    unset: Annotated[list[Quantity], Meta(max_length=30)] = []  # fields or properties
+    properties: Properties = field(default_factory=dict)
+    # Names of fields or properties.
+    unset: Annotated[list[Quantity], Meta(max_length=30)] = field(default_factory=list)
     resume: bool = False  # it was ended by mistake
     withdraw: bool = False  # it was started by mistake
 
@@ -175,7 +179,7 @@ class Redose(Command, frozen=True, tag="redose"):
 class InstrumentAction(Command, frozen=True, tag="instrument"):
     instrument: Line
     action: Line
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = field(default_factory=dict)
 
 
 class SetPoint(Command, frozen=True, tag="set_point"):
@@ -195,130 +199,8 @@ class SetMode(Command, frozen=True, tag="set_mode"):
     duration: Duration | None = None
 
 
-class Trend(Args, frozen=True, tag="trend"):
-    """Answered with `TrendResult`."""
-
-    quantity: Quantity
-    start: Time
-    end: Time | None = None
-    points: Annotated[int, Meta(ge=2, le=5000)] = 600
-
-
-class TrendResult(Struct):
-    """Columns of equal length. Each point stands for a span; a null `mean` marks a gap."""
-
-    t: list[float]  # seconds since 1970
-    mean: list[float | None]
-    least: list[float | None]
-    most: list[float | None]
-    lower: list[float | None]
-    upper: list[float | None]
-
-
-class Events(Args, frozen=True, tag="events"):
-    """Answered with the newest event messages of the span, oldest first."""
-
-    start: Time
-    end: Time | None = None
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 200
-    kind: EventKind | None = None
-
-
-class Log(Args, frozen=True, tag="log"):
-    """Answered with `LogResult`."""
-
-    skip: Annotated[int, Meta(ge=0)] = 0
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
-
-
-class LogResult(Struct):
-    events: list[Event]  # the last entered or mended first
-    more: bool
-
-
-class Batches(Args, frozen=True, tag="batches"):
-    """Answered with the last batch message of each of the newest batches, oldest first."""
-
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
-
-
-class Report(Args, frozen=True, tag="report"):
-    """Answered with the batch's report, as HTML."""
-
-    batch: Line  # its name, or its id
-    zone: Line | None = None  # such as "Europe/Berlin"
-
-
-class Period(Args, frozen=True, tag="period"):
-    """Answered with `PeriodResult`, for the whole node."""
-
-    start: Time
-    end: Time | None = None
-
-
-class PeriodResult(Struct):
-    alarms: list[Alarm] = []  # changes of state, after those that led to the state at the start
-    events: list[Event] = []  # that were entered in the span
-    verdicts: list[Verdict] = []  # each vessel's first, and its changes
-    watched: dict[str, float] = {}  # by vessel: the share of the span in which it had values
-    gaps: dict[str, list[tuple[str, str]]] = {}  # by vessel: from and until when it had none
-    simulated: list[str] = []  # vessels
-
-
-class Csv(Args, frozen=True, tag="csv"):
-    """Answered with `CsvResult`: the first piece of what `fermwatch history` would give."""
-
-    start: Time
-    end: Time | None = None
-
-
-class CsvResult(Struct):
-    header: str
-    rows: str
-    next: str | None  # the `start` that gives the next piece
-
-
 AlarmCommand = Ack | Shelve | Unshelve | Service
-Query = Trend | Events | Log | Batches | Report | Period | Csv
-NodeQuery = Events | Log | Period | Csv  # those that need no vessel
 CONTROLS: tuple[type[Args], ...] = (SetPoint, SetMode, GoToStep)  # only on `_control/<user>`
 COMMANDS: tuple[type[Args], ...] = tuple(
     kind for kind in Command.__subclasses__() if kind not in CONTROLS
 )
-QUERIES: tuple[type[Args], ...] = get_args(Query)
-
-
-def new_request(
-    command: str, args: dict[str, Any], now: float, name: str = ""
-) -> tuple[str, bytes]:
-    """A request's id and its payload. `name` is the id of one that may have been sent before."""
-    name = name or secrets.token_hex(8)
-    request = {"id": name, "ts": timestamp(now), "command": command, "args": args}
-    return name, msgspec.json.encode(request)
-
-
-def read_request(payload: bytes) -> Request:
-    """Raises ValueError with a cause for the sender, as does `read_args`."""
-    if len(payload) > MAX_BYTES:
-        raise ValueError(f"A request may have at most {MAX_BYTES} bytes")
-    try:
-        return msgspec.json.decode(payload, type=Request)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise ValueError(f"Malformed request: {error}") from None
-
-
-def read_args(request: Request, allowed: tuple[type[Args], ...]) -> Any:
-    """The request's arguments, as one of the records in `allowed`."""
-    kinds = {str(kind.__struct_config__.tag): kind for kind in allowed}
-    if request.command not in kinds:
-        raise ValueError(f"Unknown here: {request.command!r}. Known: {', '.join(kinds)}")
-    try:
-        return msgspec.convert(
-            request.args, kinds[request.command], dec_hook=lambda _, text: parse_duration(text)
-        )
-    except msgspec.ValidationError as error:
-        cause, _, place = str(error).partition(" - at `$.")
-        if "matching regex" in cause:
-            cause = "use lower-case letters, digits and _" if "a-z" in cause else "use one line"
-        where = f" ({place.rstrip('`')})" if place else ""
-        raise ValueError(f"Bad arguments{where}: {cause}") from None
