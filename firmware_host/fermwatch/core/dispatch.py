@@ -28,7 +28,14 @@ class Dispatch:
             for hook, default in vars(Monitor).items()
             if callable(default)
         }
-        self._route_values()
+        self._followers = {
+            quantity: [monitor for monitor in self.monitors if quantity in monitor.follows]
+            for quantity in context.wiring.sources
+        }
+        context.values.hand_on = self._hand_on
+        for monitor in self.monitors:
+            for quantity in context.values.adjusters.keys() & monitor.adjusts:
+                context.values.adjusters[quantity].append(partial(self._adjust, monitor))
 
     def take_sample(self, label: str, sample: Sample, now: Now) -> None:
         self._now = now
@@ -38,6 +45,10 @@ class Dispatch:
             except Exception as error:
                 self._fail(monitor, error)
         self._derive()
+
+    def tick(self, now: Now) -> None:
+        self._now = now
+        self._call("tick", now)
 
     def each(self, hook: str, now: Now, *args: object) -> None:
         """Calls each monitor that has this method, with `args` and then the time."""
@@ -60,25 +71,14 @@ class Dispatch:
         monitors.insert(sum(isinstance(m, PredictionMonitor) for m in monitors), self.inputs)
         return monitors
 
-    def _route_values(self) -> None:
-        values = self._context.values
-        for quantity in self._context.wiring.sources:
-            followers = [monitor for monitor in self.monitors if quantity in monitor.follows]
-            values.followers[quantity].append(partial(self._hand_on, followers))
-            values.adjusters[quantity] += [
-                partial(self._adjust, monitor)
-                for monitor in self.monitors
-                if quantity in monitor.adjusts
-            ]
-
-    def _hand_on(self, monitors: list[Monitor], quantity: str, present: Present, now: Now) -> None:
+    def _hand_on(self, quantity: str, present: Present, now: Now) -> None:
         context = self._context
         try:
             context.facts.take_value(quantity, present, now)
         except Exception as error:
             context.failures.add("facts", error, now)
         if context.saved.state == "in_use":
-            for monitor in monitors:
+            for monitor in self._followers[quantity]:
                 try:
                     monitor.take_value(quantity, present, now)
                 except Exception as error:
@@ -92,12 +92,13 @@ class Dispatch:
             return BROKEN
 
     def _call(self, hook: str, *args: object) -> None:
+        fresh = self._context.values.fresh
         for monitor, method in self._hooks[hook]:
             try:
                 method(*args)
             except Exception as error:
                 self._fail(monitor, error)
-            if self._context.values.fresh and hook != "derive":
+            if fresh and hook != "derive":
                 self._derive()
 
     def _derive(self) -> None:

@@ -101,10 +101,10 @@ class Monitor:
         """Sets the values that follow from `values.fresh`, and are at this stage of the wiring."""
 
     def take_result(self, change: ResultChange, now: Now) -> None:
-        """The facts hold the change already."""
+        """A lab result has changed. The facts hold the change already."""
 
     def change_batch(self, change: BatchChange, now: Now) -> None:
-        """The facts hold the change already."""
+        """A batch has started, ended or been mended. The facts hold the change already."""
 
     def tick(self, now: Now) -> None:
         """Called about once a second."""

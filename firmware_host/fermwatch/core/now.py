@@ -9,7 +9,7 @@ from fermwatch_device.durations import DAY
 MAX_BACKDATING = 400 * DAY
 
 
-class Now(Struct, frozen=True):
+class Now(Struct, frozen=True, gc=False):
     """Delays and ages count in `steady` seconds, which never jump. `wall` only dates messages."""
 
     wall: float

@@ -18,7 +18,7 @@ STALE = Estimate(None, None, None, Status.FAILURE, "The last reading is too old"
 BROKEN = Estimate(None, None, None, Status.FAILURE, "An error in the node kept it from being known")
 
 
-class Present(Struct):
+class Present(Struct, gc=False):
     """A quantity's latest estimate."""
 
     estimate: Estimate
@@ -27,11 +27,12 @@ class Present(Struct):
 
 
 Adjuster = Callable[[str, Estimate], Estimate]
-Follower = Callable[[str, Present, Now], None]
 
 
 class PresentValues:
-    """The vessel fills `adjusters` and `followers` from what its monitors ask for."""
+    """`Dispatch` sets `adjusters` and `hand_on`, from what the vessel's monitors ask for."""
+
+    hand_on: Callable[[str, Present, Now], None]
 
     def __init__(
         self, sources: dict[str, Source], saved: SavedVessel, send: Callable[[Message], None] | None
@@ -40,7 +41,6 @@ class PresentValues:
         self.present: dict[str, Present] = {}
         self.fresh: set[str] = set()  # set since the monitors last derived values from them
         self.adjusters: dict[str, list[Adjuster]] = {quantity: [] for quantity in sources}
-        self.followers: dict[str, list[Follower]] = {quantity: [] for quantity in sources}
 
     def value(self, quantity: str) -> float | None:
         present = self.present.get(quantity)
@@ -55,14 +55,13 @@ class PresentValues:
             estimate = CLEANING
         elif state == "empty" and self._sources[quantity].model:
             estimate = EMPTY
-        else:
+        elif self.adjusters[quantity] or self._sources[quantity].conversion:
             estimate = self.finished(quantity, estimate)
         present = self.present[quantity] = Present(estimate, expires, odd)
         self.fresh.add(quantity)
         if self._send:
             self._send(self.reading(quantity, estimate, now.wall, now.wall_at(expires)))
-        for follower in self.followers[quantity]:
-            follower(quantity, present, now)
+        self.hand_on(quantity, present, now)
 
     def finished(self, quantity: str, estimate: Estimate, adjusted: bool = True) -> Estimate:
         """In the quantity's own unit, and as the monitors adjust it."""

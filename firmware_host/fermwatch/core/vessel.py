@@ -99,7 +99,7 @@ class Vessel:
                 self.receive(label, Fault(reason), now)
         for name, error in self._dispatch.unbuilt.items():
             self.failures.add(name, error, now)
-        self._dispatch.each("tick", now)
+        self._dispatch.tick(now)
         if now.steady >= self._tidy_due:
             self._tidy_due = now.steady + TIDY_PERIOD
             self.facts.tidy(now)

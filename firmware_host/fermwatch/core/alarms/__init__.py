@@ -1,1 +1,1 @@
-"""Alarm states, and the monitors of limits, instruments and drift."""
+"""The monitors of limits, instruments, missing values and drift."""

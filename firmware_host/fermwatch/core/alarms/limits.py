@@ -9,8 +9,9 @@ from fermwatch.config.vessel import Limits
 from fermwatch.contract.messages import Priority
 from fermwatch.contract.quantities import QUANTITIES
 from fermwatch.core.delay import Delay
-from fermwatch.core.facts.baseline import bounds_of, is_beyond
+from fermwatch.core.facts.baseline import bounds_of, inside_all, is_beyond
 from fermwatch.core.facts.past import LabResult
+from fermwatch.core.facts.trace import Band
 from fermwatch.core.monitor import BatchChange, Context, Monitor, ResultChange
 from fermwatch.core.now import Now
 from fermwatch.core.values import Present
@@ -39,11 +40,13 @@ class LimitMonitor(Monitor):
         super().__init__(context)
         self._state, self._limits = self.restore(LimitState), context.wiring.limits
         self._fact_changes = context.facts.changes
+        # Where a value can change no alarm, and the count of the facts' changes that this rests on.
+        self._calm: dict[str, tuple[Band, int]] = {}
         self.follows = list(context.wiring.settings.limits)
         self._alarms = {
             quantity: {
-                s: context.alarms.declare(f"{quantity}_{s}")
-                for s in _suffixes(quantity, context.wiring)
+                suffix: context.alarms.declare(f"{quantity}_{suffix}")
+                for suffix in _suffixes(quantity, context.wiring)
             }
             for quantity in self._limits
         }
@@ -57,21 +60,9 @@ class LimitMonitor(Monitor):
         estimate = present.estimate
         if estimate.value is None:
             return
-        state, context, names = self._state, self.context, self._alarms[quantity]
-        waited = now.steady - state.last.get(quantity, now.steady)
-        state.last[quantity] = now.steady
-        for suffix, bound in context.facts.bounds(quantity).items():
-            name = names[suffix]
-            value = _worst_case(estimate, suffix) if estimate.untested_offset else estimate.value
-            if context.alarms.records[name].active and name not in state.by_lab:
-                attempt = self._try_to_clear
-            elif name in state.raising or is_beyond(suffix, value, bound):
-                attempt = self._try_to_raise
-            else:
-                continue
-            # A gap counts for no longer than a reading holds.
-            step = min(waited, present.expires - now.steady)
-            attempt(quantity, suffix, bound, present, step, now)
+        if not self._is_calm(quantity, estimate.value) or estimate.untested_offset:
+            self._check(quantity, present, now)
+        self._state.last[quantity] = now.steady
 
     def take_result(self, change: ResultChange, now: Now) -> None:
         if (removed := change.removed) and removed.quantity in self._alarms:
@@ -96,16 +87,35 @@ class LimitMonitor(Monitor):
             self._fact_changes = self.context.facts.changes
             self._review_lab(now)
 
+    def _is_calm(self, quantity: str, value: float) -> bool:
+        if quantity not in self._calm:
+            return False
+        (low, high), changes = self._calm[quantity]
+        return low < value < high and changes == self.context.facts.changes
+
+    def _check(self, quantity: str, present: Present, now: Now) -> None:
+        state, facts, estimate = self._state, self.context.facts, present.estimate
+        waited = now.steady - state.last.get(quantity, now.steady)
+        step = min(waited, present.expires - now.steady)  # of a gap, what a reading holds for
+        bounds = facts.bounds(quantity)
+        self._calm[quantity] = inside_all(bounds), facts.changes
+        for suffix, bound in bounds.items():
+            name = self._alarms[quantity][suffix]
+            if self.context.alarms.active(name) and name not in state.by_lab:
+                self._try_to_clear(quantity, suffix, bound, present, step, now)
+            elif name in state.raising or is_beyond(suffix, _worst_case(estimate, suffix), bound):
+                self._try_to_raise(quantity, suffix, bound, present, step, now)
+            else:
+                continue
+            self._calm.pop(quantity, None)
+
     def _try_to_raise(
         self, quantity: str, suffix: str, bound: float, present: Present, step: float, now: Now
     ) -> None:
-        name, limits, facts = (
-            self._alarms[quantity][suffix],
-            self._limits[quantity],
-            self.context.facts,
-        )
-        value = _worst_case(present.estimate, suffix)
-        limit = max(bound, facts.allowance(quantity, now)) if suffix.startswith("high") else bound
+        name, limits = self._alarms[quantity][suffix], self._limits[quantity]
+        value, limit = _worst_case(present.estimate, suffix), bound
+        if suffix.startswith("high"):
+            limit = max(bound, self.context.facts.allowance(quantity, now))
         delay = self._state.raising.setdefault(name, Delay())
         if not delay.passed(is_beyond(suffix, value, limit), step, limits.delay):
             if delay == Delay():
@@ -123,12 +133,8 @@ class LimitMonitor(Monitor):
     def _try_to_clear(
         self, quantity: str, suffix: str, bound: float, present: Present, step: float, now: Now
     ) -> None:
-        name, limits, clearing = (
-            self._alarms[quantity][suffix],
-            self._limits[quantity],
-            self._state.clearing,
-        )
-        value = _worst_case(present.estimate, suffix)
+        name, limits = self._alarms[quantity][suffix], self._limits[quantity]
+        value, clearing = _worst_case(present.estimate, suffix), self._state.clearing
         inside = bound - value if suffix.startswith("high") else value - bound
         # A doubtful value may raise an alarm, but is no proof that one is over.
         if inside <= _deadband(quantity, limits, bound) or present.estimate.is_suspect:

@@ -6,13 +6,15 @@ from statistics import median
 from msgspec import Struct
 
 from fermwatch.config.vessel import Limits
+from fermwatch.core.facts.trace import Band
 from fermwatch_device.durations import DAY, HOUR, MINUTE
 
 Bounds = dict[str, float]
 """The limits in force, by the suffix of their alarms."""
 
 ENOUGH = 5  # values, so that no single bad reading sets it
-LEARNING, STEP = 30 * MINUTE, 2 * MINUTE
+LEARNING = 30 * MINUTE  # it is the median of this long
+STEP = 2 * MINUTE  # between the values that are kept for that
 MIXING = 2 * HOUR  # for which what was in the vessel may still be mixing with the batch
 
 
@@ -92,6 +94,13 @@ def bounds_of(limits: Limits, baseline: float | None) -> Bounds:
             continue
         bounds[suffix] = min(bounds.get(suffix, math.inf), bound)
     return bounds
+
+
+def inside_all(bounds: Bounds) -> Band:
+    """The nearest limit on each side."""
+    lows = (bound for suffix, bound in bounds.items() if "low" in suffix)
+    highs = (bound for suffix, bound in bounds.items() if "high" in suffix)
+    return max(lows, default=-math.inf), min(highs, default=math.inf)
 
 
 def is_beyond(suffix: str, value: float, bound: float) -> bool:

@@ -10,7 +10,8 @@ from fermwatch.core.facts.trace import Exposure, Span
 from fermwatch.core.now import Downtime
 from fermwatch_device.durations import MINUTE
 
-NEARBY = 30 * MINUTE
+NEARBY = 30 * MINUTE  # before and after a sample, in which its probe must have agreed with it
+SAME_COUNT = 5.0  # seconds
 AGREES = 2.0  # kelvin, by which slurry that is cooling may be warmer than its probe
 
 
@@ -26,7 +27,7 @@ class LabResult(Struct):
         """A count from saved state of format 1 has no id, and is known by its time."""
         if other is None:
             return False
-        return self.id == other.id if self.id else abs(self.at - other.at) < 5
+        return self.id == other.id if self.id else abs(self.at - other.at) < SAME_COUNT
 
 
 class Doubt(Struct):

@@ -1,7 +1,7 @@
 """The course of one quantity in brief: for each span of time, the seconds spent at each level.
 
-A span is a minute. Neighbours are joined where nothing is lost by it, so a quiet week takes a few
-dozen spans, and an excursion is still known to the minute. No limit is applied here.
+A span lasts a minute, and goes on for longer while nothing is lost by that. So a quiet week takes
+a few dozen spans, and an excursion is still known to the minute. No limit is applied here.
 """
 
 import math
@@ -23,7 +23,7 @@ LONGEST_SPAN = 3 * HOUR
 MAX_SPANS = 800  # past this, old ones are joined whatever they hold
 _JOINABLE = MAX_SPANS - 60  # an even number, which spares the latest hour
 LONGEST_SPIKE = 2 * MINUTE  # a lone reading that stands for longer is not taken for a spike
-_DECIMALS = {"temperature": 1, "ph": 2}  # of a level. Other quantities get three digits
+_LEVELS_PER_UNIT = {"temperature": 10, "ph": 100}  # other quantities get three digits
 _SPREAD = {"temperature": 0.3, "ph": 0.15}  # how far apart the levels of one span may be
 _OTHER_SPREAD = 0.02  # of the level, for any other quantity
 
@@ -34,7 +34,7 @@ class Span(Struct, array_like=True):
     seconds: Exposure
 
 
-class _Latest(Struct, array_like=True):
+class _Latest(Struct, array_like=True, gc=False):
     """A reading stands until the next one, or until it expires."""
 
     time: float
@@ -58,7 +58,7 @@ class Trace(Struct):
             if brief and value is not None and latest.before is not None:
                 held = _middle(latest.before, held, value)
             end = time if time <= latest.expires else latest.expires
-            self._extend(quantity, latest.time, end, held, usual)
+            self._extend(quantity, latest.time, end, _level(quantity, held), usual)
         before = latest.value if latest else None
         self.latest = None if value is None else _Latest(time, expires, value, before)
 
@@ -89,16 +89,15 @@ class Trace(Struct):
                 joined.append(first)
         self.spans[:_JOINABLE] = joined
 
-    def _extend(self, quantity: str, start: float, end: float, value: float, usual: Band) -> None:
-        spans, level = self.spans, _level(quantity, value)
-        if spans and (last := spans[-1]).end == start and end - last.start <= MINUTE:
-            last.end = end
-            last.seconds[level] = last.seconds.get(level, 0.0) + end - start
-            return
-        spread = _SPREAD.get(quantity) or _OTHER_SPREAD * abs(level)
-        if len(spans) > 1 and _alike(spans[-2], spans[-1], spread, usual):
-            _join(spans[-2], spans.pop())
-        spans.append(Span(start, end, {level: end - start}))
+    def _extend(self, quantity: str, start: float, end: float, level: float, usual: Band) -> None:
+        if self.spans:
+            last = self.spans[-1]
+            if last.end == start and _has_room(last, quantity, end, level, usual):
+                last.end = end
+                last.seconds[level] = last.seconds.get(level, 0.0) + end - start
+                return
+            last.seconds = {each: round(seconds, 2) for each, seconds in last.seconds.items()}
+        self.spans.append(Span(start, end, {level: end - start}))
 
 
 def exposure(spans: Sequence[Span], start: float, end: float) -> Exposure:
@@ -172,8 +171,8 @@ def _middle(a: float, b: float, c: float) -> float:
 
 
 def _level(quantity: str, value: float) -> float:
-    decimals = _DECIMALS.get(quantity)
-    return float(f"{value:.3g}") if decimals is None else round(float(value), decimals)
+    levels = _LEVELS_PER_UNIT.get(quantity)
+    return round(value * levels) / levels if levels else float(f"{value:.3g}")
 
 
 def _overlapping(spans: Sequence[Span], start: float, end: float) -> Iterator[tuple[Span, float]]:
@@ -188,12 +187,16 @@ def _overlapping(spans: Sequence[Span], start: float, end: float) -> Iterator[tu
             yield span, inside / (span.end - span.start)
 
 
-def _alike(first: Span, second: Span, spread: float, usual: Band) -> bool:
-    if first.end != second.start or second.end - first.start > LONGEST_SPAN:
+def _has_room(span: Span, quantity: str, end: float, level: float, usual: Band) -> bool:
+    """Whether the span can go on until `end`, at this level."""
+    if end - span.start > LONGEST_SPAN:
         return False
-    levels = [*first.seconds, *second.seconds]
-    levels.sort()
-    least, most = levels[0], levels[-1]
+    if end - span.start <= MINUTE:
+        return True
+    if level in span.seconds and span.end - span.start > MINUTE:
+        return True  # its levels were found alike when it outgrew a minute
+    least, most = min(level, *span.seconds), max(level, *span.seconds)
+    spread = _SPREAD.get(quantity) or _OTHER_SPREAD * abs(level)
     return most - least <= spread or (usual[0] < least and most < usual[1])
 
 

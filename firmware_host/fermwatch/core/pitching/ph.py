@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from fermwatch.config.vessel import Limits
-from fermwatch.core.facts.baseline import can_be_baseline
+from fermwatch.core.facts.baseline import can_be_baseline, inside_all
 from fermwatch.core.facts.past import Course, Stay
 from fermwatch.core.facts.trace import Exposure, last_recorded, median_level, seconds_between
 from fermwatch.core.pitching.evidence import BRIEF, Evidence, Finding
@@ -141,4 +141,4 @@ def _highest_held(found: Exposure, seconds: float) -> float:
 
 
 def _lowest_high(course: Course) -> float:
-    return min(course.bounds.get("high", math.inf), course.bounds.get("high_high", math.inf))
+    return inside_all(course.bounds)[1]

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from fermwatch.config.vessel import Limits
-from fermwatch.core.alarms.drift.tracking import Drifting, DriftState, track
+from fermwatch.core.alarms.drift.excursion import Drifting
+from fermwatch.core.alarms.drift.tracking import DriftState, track
 from fermwatch.core.alarms.limits import action_for
 from fermwatch.core.monitor import BatchChange, Context, Monitor
 from fermwatch.core.now import Now
@@ -33,18 +34,19 @@ class DriftMonitor(Monitor):
     def take_value(self, quantity: str, present: Present, now: Now) -> None:
         if (value := present.estimate.value) is None:
             return
-        if quantity in self.context.facts.changing:  # its new level is learnt afresh
+        facts, alarms, alarm = self.context.facts, self.context.alarms, self._alarms[quantity]
+        if quantity in facts.changing:  # its new level is learnt afresh
             self._states.pop(quantity, None)
-            self.context.alarms.clear(self._alarms[quantity], now)
+            alarms.clear(alarm, now)
             return
         if quantity not in self._states:
             self._states[quantity] = DriftState()
-        bounds, settings = self.context.facts.bounds(quantity), self._settings[quantity]
+        bounds, settings = facts.bounds(quantity), self._settings[quantity]
         low, high = bounds.get("low"), bounds.get("high")
         if found := track(self._states[quantity], settings, now.steady, value, low, high):
             self._raise(quantity, found, now)
-        elif not present.estimate.is_suspect:
-            self.context.alarms.clear(self._alarms[quantity], now)
+        elif alarms.records[alarm].active and not present.estimate.is_suspect:
+            alarms.clear(alarm, now)
 
     def change_batch(self, change: BatchChange, now: Now) -> None:
         if change.kind == "started":

@@ -11,6 +11,8 @@ docs/methods/drift.md explains the method, and how its constants were chosen.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -54,42 +56,55 @@ class Onset:
     usual: float  # the mean level before it, times the sign
 
 
-def find_onset(
-    gaps: list[int], points: list[float], sign: int, hold: int, allowance: Allowance
-) -> Onset | None:
-    """`gaps` are the seconds from the point before to each point, and `hold` counts points.
+def rising_spans(points: list[float], sign: int, hold: int) -> list[int]:
+    """The spans, in points, over which the last point is the furthest. Only those can be drift.
 
-    `sign` is 1 to look for a rise, and -1 for a fall.
+    `sign` is 1 to look for a rise, and -1 for a fall. `hold` counts points.
     """
-    furthest = max if sign > 0 else min
-    search = None
+    furthest, spans = max if sign > 0 else min, []
     for factor in SPANS:
         span = round(hold * factor)
         if points[-1] != furthest(points[-span - RISING_POINTS :]):
-            break  # it is not moving that way now
-        search = search or _Search(gaps, sign * np.array(points), hold, allowance)
-        if onset := search.onset(span):
-            return onset
-    return None
+            break
+        spans.append(span)
+    return spans
+
+
+def find_onset(
+    gaps: list[int],
+    points: list[float],
+    sign: int,
+    spans: list[int],
+    hold: int,
+    allowance: Allowance,
+) -> Onset | None:
+    """`gaps` are the seconds from the point before to each point."""
+    search = _Search(gaps, sign * np.array(points), hold, allowance)
+    return next(filter(None, map(search.onset, spans)), None)
 
 
 class _Search:
     def __init__(self, gaps: list[int], points: Array, hold: int, allowance: Allowance) -> None:
-        self.times, self.points = np.cumsum(gaps, dtype=float), points
-        self.hold, self.allowance = hold, allowance
+        self.gaps, self.points, self.hold, self.allowance = gaps, points, hold, allowance
         self.smooth = smoothed(self.points, hold)
+
+    @cached_property
+    def times(self) -> Array:
+        return np.array(self.gaps, dtype=float).cumsum()
 
     def onset(self, span: int) -> Onset | None:
         """The latest onset since which the last `span` points stand out, if there is one."""
         points, allowance = self.points, self.allowance
-        mean = float(points[-max(span // 2, 2) :].mean())
+        mean = fmean(points[-max(span // 2, 2) :].tolist())
         for onset in self._possible_onsets(span):
             if mean - self.smooth[onset] <= allowance.change:
                 continue  # a quick way to a result that the tests below would also give
             past = self._day_before(onset)
+            if (risen := mean - self.smooth[past].max()) <= allowance.change:
+                continue  # and another
             allowed = self._allowed_rise(past, onset)
             margin = allowance.change + allowed + self._error_of_mean(past, span)
-            if mean - self.smooth[past].max() > margin and self._held_above(past, span, allowed):
+            if risen > margin and self._held_above(past, span, allowed):
                 return self._dated(onset, span)
         return None
 

@@ -1,5 +1,7 @@
 """Running statistics of a short series. Each is of a point and of those just before it."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,9 +19,14 @@ def running_min(points: Array, count: int) -> Array:
 
 def smoothed(points: Array, count: int) -> Array:
     """The running mean of the running mean, in which a cycle of up to `count` points cancels."""
-    box = np.full(count, 1 / count)
     padded = np.concatenate((np.full(2 * count - 2, points[0]), points))
-    return np.convolve(padded, np.convolve(box, box), "valid")
+    return np.convolve(padded, _triangle(count), "valid")
+
+
+@cache
+def _triangle(count: int) -> Array:
+    box = np.full(count, 1 / count)
+    return np.convolve(box, box)
 
 
 def median_low(values: Array) -> float:

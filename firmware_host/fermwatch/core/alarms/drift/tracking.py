@@ -7,9 +7,13 @@ import msgspec
 
 from fermwatch.config.drift import DriftSettings
 from fermwatch.core.alarms.drift.excursion import Drifting, Excursion
-from fermwatch.core.alarms.drift.search import DAY_POINTS, POINTS_PER_HOLD, Allowance, find_onset
-
-__all__ = ["DriftState", "Drifting", "track"]
+from fermwatch.core.alarms.drift.search import (
+    DAY_POINTS,
+    POINTS_PER_HOLD,
+    Allowance,
+    find_onset,
+    rising_spans,
+)
 
 READINGS_PER_POINT = 20  # at most. Faster readings are thinned out
 ON_TIME = 0.98  # of a point's width: readings on the dot come a little early as often as late
@@ -110,6 +114,8 @@ def _find_excursion(
     state: DriftState, settings: DriftSettings, hold: int, change: float
 ) -> Excursion | None:
     for sign in _SIGNS[settings.direction]:
+        if not (spans := rising_spans(state.points, sign, hold)):
+            continue
         allowance = Allowance(
             change=change,
             rate=settings.min_rate,
@@ -118,7 +124,7 @@ def _find_excursion(
             settling=sign in _SIGNS[settings.settles],
             hold=settings.hold,
         )
-        if onset := find_onset(state.gaps, state.points, sign, hold, allowance):
+        if onset := find_onset(state.gaps, state.points, sign, spans, hold, allowance):
             level = sign * fmean(state.points[-hold:])
             return Excursion(sign, onset.usual, change, onset.points_ago, level, level)
     return None
@@ -133,9 +139,9 @@ def _past_is_no_guide(
         return True
     # A refill is a large change that is already on its way back.
     earlier = points[-REFILL_PAST * hold : -hold - REFILL_RAMP]
-    if lowest > max(earlier) + LARGE * change:
-        return points[-1] < highest - change
-    return highest < min(earlier) - LARGE * change and points[-1] > lowest + change
+    if points[-1] < highest - change and lowest > max(earlier) + LARGE * change:
+        return True
+    return points[-1] > lowest + change and highest < min(earlier) - LARGE * change
 
 
 def _follow(state: DriftState, excursion: Excursion, hold: int) -> None:
