@@ -8,8 +8,8 @@ from fermwatch.config.vessel import Limits
 from fermwatch.core.facts import trace
 from fermwatch.core.facts.baseline import Baseline, Bounds, bounds_of, can_be_baseline, is_beyond
 from fermwatch.core.facts.cool_down import FILLING, CoolDown
-from fermwatch.core.facts.past import Course, LabResult, Lot, Stay
-from fermwatch.core.facts.trace import Band, Trace
+from fermwatch.core.facts.past import Course, LabResult, Lot, PresentStay
+from fermwatch.core.facts.trace import Band, RunningTotal, Trace
 from fermwatch.core.now import Downtime, Now
 from fermwatch.core.saved import SavedVessel
 from fermwatch.core.values import Present
@@ -30,6 +30,7 @@ class Facts:
         self._bounds: dict[str, Bounds] = {}
         self._learnt: set[str] = set()  # quantities whose cool-down and baseline are settled
         self._planned: dict[str, Bounds] = {}
+        self._totals: dict[tuple[str, float], RunningTotal] = {}  # void once a trace is rewritten
         self.changing: set[str] = set()
         self.changes = 0  # a count, by which a monitor knows that limits or excuses have changed
         for quantity, limits in wiring.settings.limits.items():
@@ -61,6 +62,7 @@ class Facts:
         """The probe has been stuck at `value`. Good news from that time is no evidence."""
         if quantity in self._usual and not self._is_bad_news(quantity, value):
             self._saved.traces[quantity].erase_since(since)
+            self._totals.clear()
 
     def revise_results(self, removed: LabResult | None, added: LabResult | None) -> None:
         results = [result for result in self._saved.results if not result.is_same(removed)]
@@ -142,7 +144,7 @@ class Facts:
         results, lots = self.results(), []
         for lot in self._saved.contents.lots:
             own = [result for result in results if result.at > lot.arrived - SAME_TIME]
-            here = Stay(self._vessel, lot.arrived, now.steady, courses, own)
+            here = PresentStay(self._vessel, lot.arrived, now.steady, courses, own, self._totals)
             lots.append(replace(lot, stays=[*lot.stays, here]))
         return lots
 
@@ -171,11 +173,13 @@ class Facts:
         marks += [contents.started + (each.ended or 0.0) for each in contents.cool_downs.values()]
         for each in saved.traces.values():
             each.tidy(keep_from, marks)
+        self._totals.clear()
 
     def add_downtime(self, downtime: Downtime) -> None:
         saved, contents = self._saved, self._saved.contents
         for each in saved.traces.values():
             trace.add_downtime(each.spans, downtime)
+        self._totals.clear()
         for result in saved.results:
             if result.entered < downtime.boot:
                 result.at, result.entered = downtime.move(result.at), downtime.move(result.entered)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fermwatch.core.facts import trace
 from fermwatch.core.facts.baseline import Bounds
-from fermwatch.core.facts.trace import Exposure, Span
+from fermwatch.core.facts.trace import Exposure, RunningTotal, Span
 from fermwatch.core.now import Downtime
 from fermwatch_device.durations import MINUTE
 
@@ -71,7 +71,20 @@ class Stay(Struct):
             return {}
         if not excused and course.excused_until is not None:
             since = max(since, course.excused_until)
-        return trace.exposure(course.spans, max(since, self.start), self.end)
+        return self._add_up(quantity, max(since, self.start))
+
+    def _add_up(self, quantity: str, since: float) -> Exposure:
+        return trace.exposure(self.courses[quantity].spans, since, self.end)
+
+
+class PresentStay(Stay):
+    """One that is still going on, and so is asked the same questions again. It is never saved."""
+
+    totals: dict[tuple[str, float], RunningTotal] = {}  # by quantity and start
+
+    def _add_up(self, quantity: str, since: float) -> Exposure:
+        total = self.totals.setdefault((quantity, since), RunningTotal(since))
+        return total.exposure(self.courses[quantity].spans, self.end)
 
 
 class Lot(Struct):

@@ -22,6 +22,7 @@ Band = tuple[float, float]
 LONGEST_SPAN = 3 * HOUR
 MAX_SPANS = 800  # past this, old ones are joined whatever they hold
 _JOINABLE = MAX_SPANS - 60  # an even number, which spares the latest hour
+_OPEN = 2  # spans that may still change: the last, and that of the latest reading
 LONGEST_SPIKE = 2 * MINUTE  # a lone reading that stands for longer is not taken for a spike
 _LEVELS_PER_UNIT = {"temperature": 10, "ph": 100}  # other quantities get three digits
 _SPREAD = {"temperature": 0.3, "ph": 0.15}  # how far apart the levels of one span may be
@@ -107,6 +108,23 @@ def exposure(spans: Sequence[Span], start: float, end: float) -> Exposure:
         for level, seconds in span.seconds.items():
             total[level] = total.get(level, 0.0) + share * seconds
     return total
+
+
+class RunningTotal:
+    """`exposure` from one start, for a trace that grows. It adds up each closed span only once."""
+
+    def __init__(self, start: float) -> None:
+        self._start, self._until = start, start
+        self._total: Exposure = {}
+
+    def exposure(self, spans: Sequence[Span], end: float) -> Exposure:
+        if end < self._until:
+            return exposure(spans, self._start, end)
+        closed = spans[-_OPEN - 1].end if len(spans) > _OPEN else -math.inf
+        if self._until < closed <= end:
+            self._total = combined([self._total, exposure(spans, self._until, closed)])
+            self._until = closed
+        return combined([self._total, exposure(spans, self._until, end)])
 
 
 def combined(parts: Iterable[Exposure]) -> Exposure:
