@@ -11,6 +11,7 @@ from fermwatch.core.gravity.monitor import GravityMonitor
 from fermwatch.core.growth.monitor import GrowthMonitor
 from fermwatch.core.lab.monitor import BiasMonitor
 from fermwatch.core.monitor import Monitor
+from fermwatch.core.pitching.acid import AcidMonitor
 from fermwatch.core.pitching.monitor import PitchingMonitor
 from fermwatch.core.predictions.forecast import ForecastMonitor
 from fermwatch.core.predictions.monitor import PredictionMonitor
@@ -26,7 +27,7 @@ _ANY_VESSEL = (
 
 MONITORS: dict[Kind, tuple[type[Monitor], ...]] = {
     "fermenter": (GravityMonitor,),
-    "storage": (PitchingMonitor,),
+    "storage": (AcidMonitor, PitchingMonitor),
 }
 
 

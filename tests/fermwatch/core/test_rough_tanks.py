@@ -171,3 +171,46 @@ def test_a_shelving_keeps_who_did_it_and_when(brink):
     assert (last.state, last.active, last.user, last.since) == ("SHLVD", True, "ann", shelved)
     brink.vessel.alarms.obey(Unshelve(alarm="temperature_high"), "bob", brink.now, HOUR)
     assert (brink.said(Alarm)[-1].state, brink.said(Alarm)[-1].user) == ("UNACK", None)
+
+
+def test_a_ph_probe_that_is_left_in_acid_raises_an_alarm(brink):
+    brink.run(120, temperature=noise(2.5, 0.02), ph=noise(4.2, 0.005))
+    brink.run(30, temperature=noise(2.5, 0.02), ph=noise(2.0, 0.005))
+    brink.run(150, temperature=noise(2.5, 0.02), ph=noise(4.2, 0.005))
+    assert brink.raised() == []
+    brink.run(40, temperature=noise(2.5, 0.02), ph=noise(2.0, 0.005)).restart()
+    brink.run(40, temperature=noise(2.5, 0.02), ph=noise(2.0, 0.005))
+    assert minute_of(brink, "ph_implausible") == 361
+    brink.run(12, temperature=noise(2.5, 0.02), ph=noise(4.2, 0.005))
+    assert brink.state("ph_implausible") == "RTNUN"
+
+
+def test_the_verdict_says_that_its_thermometer_has_never_moved(brink):
+    brink.run(25 * 60, temperature=2.5, ph=4.2)
+    assert "has shown only 2.5 °C" in brink.said(Verdict, verdict="fit")[-1].reasons
+    brink.lab("temperature", 2.7)
+    assert "has shown only" not in brink.said(Verdict)[-1].reasons
+
+
+PLC = """instruments = [{ driver = "modbus", name = "plc", port = "a", every = "1m", registers = { \
+do = { unit = "%", address = 0, type = "int16" }, stirrer = { address = 1, type = "int16" }, \
+weight = { address = 2, type = "int16" } } }]
+"""
+
+
+@pytest.mark.parametrize(
+    ("oxygen", "weight_moves", "failed"),
+    [(31.4, False, {"do", "stirrer", "weight"}), (31.4, True, {"do"}), (0, False, set())],
+    ids=["the PLC stops", "one sensor stops", "the oxygen is used up"],
+)
+def test_a_frozen_reading_fails_with_all_that_stopped_with_it(
+    tmp_path, oxygen, weight_moves, failed
+):
+    tank, live = Tank(tmp_path, PLC), noise(30, 1)
+    for minute in range(400):
+        tank.t += 60
+        stopped = minute > 200
+        weight = 200 if stopped and not weight_moves else minute
+        values = {"do": oxygen if stopped else live(minute), "stirrer": 300, "weight": weight}
+        tank.vessel.receive("plc", tuple(map(samples.Reading, values, values.values())), tank.now)
+    assert {reading.quantity for reading in tank.said(Reading, status=Status.FAILURE)} == failed

@@ -4,6 +4,8 @@ A reading may stay the same for days if the sensor's step is larger than its noi
 is steady. So it counts as frozen only if the sensor was noisy or cycling until then.
 """
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
 from fermwatch_device.durations import HOUR, MINUTE
@@ -60,6 +62,15 @@ def frozen_for(state: FrozenState, t: float, value: float) -> float | None:
     state.value, state.last, state.since = value, t, t
     state.repeats, state.rest = 0, 0.0
     return None
+
+
+def all_frozen_for(states: Collection[FrozenState], t: float) -> float | None:
+    """For an instrument with a frozen reading: the seconds since any of its readings changed.
+
+    None if one has changed lately, which shows that the instrument as a whole still works.
+    """
+    rest = min(state.rest for state in states)
+    return t - max(state.since for state in states) if rest >= NOISY_PATIENCE else None
 
 
 def _is_frozen(state: FrozenState) -> bool:

@@ -2,25 +2,28 @@
 
 from msgspec import Struct
 
-from fermwatch.contract.commands import LARGEST
 from fermwatch.contract.messages import InstrumentHealth, Priority
-from fermwatch.contract.quantities import QUANTITIES, plausible_range
-from fermwatch.core.alarms.frozen import FrozenState, frozen_for
+from fermwatch.core.alarms.credible import Credibility, state_key
+from fermwatch.core.alarms.credible import credible_range as credible_range
+from fermwatch.core.alarms.frozen import FrozenState
 from fermwatch.core.monitor import Context, Monitor
 from fermwatch.core.now import Now
 from fermwatch.core.values import STALE
-from fermwatch.core.wiring import Source
-from fermwatch.core.wording import amount
 from fermwatch.models.estimate import Estimate
 from fermwatch_device.durations import spoken
 from fermwatch_device.instrument import Instrument
-from fermwatch_device.samples import Fault, Reading, Sample, Spectrum
-from fermwatch_device.status import CHECK_FUNCTION, CODE, FAILURE, NORMAL, SEVERITY, Status
-from fermwatch_device.units import same_unit
+from fermwatch_device.samples import Reading, Sample, Spectrum
+from fermwatch_device.status import (
+    CHECK_FUNCTION,
+    CODE,
+    FAILURE,
+    NORMAL,
+    OFF_SPEC,
+    SEVERITY,
+    Status,
+)
 
 RECOVERED = 3  # good samples in a row, so that a loose cable is one alarm and not many
-MAY_FREEZE = ("temperature", "ph")  # others, such as a stirrer's speed, may rightly stand still
-TOLERANCE = 0.05  # of a quantity's plausible range, by which a probe near its end may overshoot
 
 
 class InstrumentStatus:
@@ -32,7 +35,7 @@ class InstrumentStatus:
         self.quantities = {own: name for own, name in names.items() if name}
         self.status = FAILURE
         self.reason: str | None = "Nothing read yet"
-        self.disbelieved: dict[str, str | None] = {}  # why, by quantity, until its next reading
+        self.disbelieved: dict[str, str] = {}  # why, by quantity, until its next reading
         self.heard, self._good = now.steady, 0
         essential = set(wiring.kind.essential) & set(self.quantities.values())
         self._priority: Priority = "high" if essential else "medium"
@@ -92,39 +95,27 @@ class InstrumentMonitor(Monitor):
             each.label: InstrumentStatus(each, context, now)
             for each in context.wiring.settings.instruments
         }
-        state = self.restore(InstrumentsState)
-        keys = {q: f"{sources[q].name}/{q}" for q in MAY_FREEZE if q in sources}
-        state.frozen = {key: state.frozen.get(key) or FrozenState() for key in keys.values()}
-        self._frozen = {quantity: state.frozen[key] for quantity, key in keys.items()}
-        self._ranges = {q: credible_range(q, source) for q, source in sources.items()}
+        state, keys = self.restore(InstrumentsState), map(state_key, sources, sources.values())
+        state.frozen = {key: state.frozen[key] for key in keys if key in state.frozen}
+        self._credibility = {
+            label: Credibility(each.quantities.values(), state.frozen, context)
+            for label, each in self.instruments.items()
+        }
         self._spectral = [q for q, source in sources.items() if source.model and source.instrument]
 
     def take_sample(self, label: str, sample: Sample, now: Now) -> None:
-        instrument, values = self.instruments[label], self.context.values
-        expires = now.steady + instrument.lasts
-        if isinstance(sample, Spectrum):
-            instrument.report(NORMAL, None, now, self._is_odd(label))
-        elif isinstance(sample, Fault):
+        instrument = self.instruments[label]
+        if isinstance(sample, tuple):
+            self._take_readings(label, sample, now)
+        elif isinstance(sample, Spectrum):
+            status = OFF_SPEC if sample.doubt else NORMAL
+            instrument.report(status, sample.doubt, now, self._is_odd(label))
+        else:
             instrument.report(sample.status, sample.reason, now)
             nothing = Estimate(None, None, None, sample.status, sample.reason)
             for quantity in instrument.quantities.values():
-                if quantity in self._ranges:
-                    values.set(quantity, nothing, now, expires)
-        else:
-            status, reason = NORMAL, None
-            for reading in sample:
-                if quantity := instrument.quantities.get(reading.quantity, ""):
-                    estimate = self._checked(quantity, reading, now)
-                    values.set(quantity, estimate, now, expires)
-                    if SEVERITY[estimate.status] > SEVERITY[status]:
-                        status, reason = estimate.status, estimate.reason
-                    if estimate.value is None and reading.value is not None:
-                        instrument.disbelieved[quantity] = estimate.reason
-                    else:
-                        instrument.disbelieved.pop(quantity, None)
-            if instrument.disbelieved and status is not FAILURE:  # from an earlier sample
-                status, reason = FAILURE, next(iter(instrument.disbelieved.values()))
-            instrument.report(status, reason, now)
+                if quantity in self.context.wiring.sources:
+                    self.context.values.set(quantity, nothing, now, now.steady + instrument.lasts)
 
     def tick(self, now: Now) -> None:
         """An instrument may go on with some of its quantities, and leave out others."""
@@ -134,41 +125,29 @@ class InstrumentMonitor(Monitor):
                 if (present := values.present.get(quantity)) and present.expires < now.steady:
                     values.set(quantity, STALE, now, now.steady + instrument.lasts)
 
+    def _take_readings(self, label: str, readings: tuple[Reading, ...], now: Now) -> None:
+        instrument, credibility = self.instruments[label], self._credibility[label]
+        values, expires = self.context.values, now.steady + instrument.lasts
+        status, reason = NORMAL, None
+        for reading in readings:
+            if not (quantity := instrument.quantities.get(reading.quantity)):
+                continue
+            value = reading.value
+            if value is not None and (objection := credibility.objection(quantity, value, now)):
+                estimate = Estimate(None, None, None, FAILURE, objection)
+                instrument.disbelieved[quantity] = objection
+            else:
+                estimate = Estimate(value, None, None, reading.status, reading.reason)
+                instrument.disbelieved.pop(quantity, None)
+            values.set(quantity, estimate, now, expires)
+            if estimate.status is not status and SEVERITY[estimate.status] > SEVERITY[status]:
+                status, reason = estimate.status, estimate.reason
+        if instrument.disbelieved and status is not FAILURE:  # from an earlier sample
+            status, reason = FAILURE, next(iter(instrument.disbelieved.values()))
+        instrument.report(status, reason, now)
+
     def _is_odd(self, label: str) -> bool:
         context, present = self.context, self.context.values.present
         if label != context.wiring.spectrometer or context.saved.state != "in_use":
             return False
         return any(present[q].odd_spectrum for q in self._spectral if q in present)
-
-    def _checked(self, quantity: str, reading: Reading, now: Now) -> Estimate:
-        value = reading.value
-        if value is None:
-            return Estimate(None, None, None, reading.status, reading.reason)
-        least, most = self._ranges[quantity]
-        if not least <= value <= most:
-            cause = f"It gives {value:g} for {quantity}, which cannot be"
-            return Estimate(None, None, None, FAILURE, cause)
-        state = self._frozen.get(quantity)
-        if state and (seconds := frozen_for(state, now.steady, value)):
-            source = self.context.wiring.sources[quantity]
-            if change := source.conversion:
-                value = change.forward(value)
-            self.context.facts.retract(quantity, value, now.steady - seconds)
-            shown = amount(quantity, value, source.unit)
-            cause = f"It has been stuck at {shown} for {spoken(seconds)}, though it used to vary"
-            return Estimate(None, None, None, FAILURE, cause)
-        return Estimate(value, None, None, reading.status, reading.reason)
-
-
-def credible_range(quantity: str, source: Source) -> tuple[float, float]:
-    """In the unit that its source gives."""
-    known = QUANTITIES.get(quantity)
-    if not known or (source.unit and not known.unit):
-        return -LARGEST, LARGEST
-    if not known.keeps_unit and not same_unit(source.unit, known.unit):
-        return -LARGEST, LARGEST
-    least, most = plausible_range(quantity, source.unit)
-    margin = TOLERANCE * (most - least)
-    least, most = max(least - margin, -LARGEST), min(most + margin, LARGEST)
-    change = source.conversion
-    return (change.back(least), change.back(most)) if change else (least, most)

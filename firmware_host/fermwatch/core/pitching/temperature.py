@@ -8,7 +8,7 @@ from fermwatch.config.vessel import Limits
 from fermwatch.core.facts.past import Lot
 from fermwatch.core.facts.trace import seconds_between
 from fermwatch.core.pitching.evidence import BRIEF, Evidence, Finding
-from fermwatch_device.durations import HOUR, MINUTE, spoken
+from fermwatch_device.durations import DAY, HOUR, MINUTE, spoken
 
 FREEZING = -1.0  # °C: slurry that holds some alcohol begins to freeze a little below this
 HOT = 25.0  # °C, unless the limits give `cool_down_from`
@@ -31,6 +31,7 @@ def check_temperature(evidence: Evidence) -> Iterator[Finding]:
     if limits.low is not None:
         yield from _cold(evidence, limits.low)
     yield from _gaps(evidence, limits.high)
+    yield from _unvaried(evidence)
 
 
 def degree_hours(lot: Lot | Evidence, high: float, since: float) -> float:
@@ -145,6 +146,14 @@ def _gaps(evidence: Evidence, high: float) -> Iterator[Finding]:
     else:
         fitness = evidence.against(rules.max_gap, partial(_unrecorded, evidence))
         yield Finding(fitness, "gap", reason)
+
+
+def _unvaried(evidence: Evidence) -> Iterator[Finding]:
+    """A coarse thermometer in a steady tank cannot be told from one that never worked."""
+    found = evidence.exposure(_T, evidence.lot.born)
+    if len(found) == 1 and sum(found.values()) >= DAY and not evidence.lot.results(_T):
+        reason = f"The thermometer has shown only {min(found):g} °C, so check it by hand"
+        yield Finding("fit", "unvaried", reason)
 
 
 def _unseen_warmth(evidence: Evidence, high: float, since: float) -> float:
