@@ -1,10 +1,10 @@
 """What an instrument gives: readings, a spectrum, or a fault."""
 
 from dataclasses import dataclass
-from typing import Final, Literal
+from typing import Annotated, Final, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from fermwatch_device.status import Status
@@ -19,6 +19,8 @@ SPECTRUM = "spectrum"
 """The quantity under which a spectrometer feeds its vessel's models."""
 
 MAX_POINTS = 65_536
+MAX_POSITION = 1e9
+Position = Annotated[float, Meta(ge=0, lt=MAX_POSITION)]  # on an axis, as a config gives it
 
 
 class Reading(Struct, frozen=True):
@@ -55,3 +57,9 @@ class Fault(Struct, frozen=True):
 
 
 Sample = tuple[Reading, ...] | Spectrum | Fault
+
+
+def is_monotonic(points: Floats) -> bool:
+    """Whether they rise or fall throughout, as those of an axis must."""
+    steps = np.diff(points)
+    return len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())

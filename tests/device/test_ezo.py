@@ -1,5 +1,7 @@
 import json
+import math
 import time
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -54,7 +56,7 @@ def test_only_a_whole_number_with_its_ok_is_a_reading(reply):
     assert b"*ok\r" in reply.lower() and f"{abs(value):.2f}"[:-1].encode() in reply
 
 
-@pytest.mark.parametrize("damaged", [b"5.123", b"35.123", b"-1023.000"])
+@pytest.mark.parametrize("damaged", [b"5.123", b"35.123", b"-1023.000", b"25.523", b"25.183"])
 def test_one_damaged_number_is_outvoted_even_at_first(damaged):
     replies = [text + b"\r*OK\r" for text in (damaged, b"25.123", b"25.124")]
     assert list(scripted(RTD, *replies).poll()) == [(Reading("temperature", 25.124),)]
@@ -246,3 +248,49 @@ def test_measuring_resumes_if_the_user_walks_away(tmp_path, rtd, monkeypatch):
         bench.ask("begin")
         bench.reading()
         assert Fault("It is being calibrated", Status.CHECK_FUNCTION) in bench.of()
+
+
+def test_a_probe_left_in_a_buffer_does_not_pass_for_the_vessels(tmp_path, ph, monkeypatch):
+    monkeypatch.setattr(ezo_calibration, "WALKED_AWAY", 0.1)
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        bench.ask("begin")
+        ph.value = lambda: 7.0
+        assert "--done" in bench.reading(value=7.0, status=Status.OFF_SPEC).reason
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        assert bench.reading().status is Status.OFF_SPEC
+        ph.value = lambda: 5.3
+        assert bench.reading(value=5.3).status is Status.NORMAL
+
+
+def test_a_probe_that_was_never_calibrated_here_falls_due_too(tmp_path, ph):
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        assert bench.reading().status is Status.NORMAL
+    [file] = tmp_path.glob("instruments/*/first-use")
+    file.write_text(str(float(file.read_text()) - 31 * 86400))
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        assert "31 days" in bench.reading(status=Status.MAINTENANCE_REQUIRED).reason
+
+
+def test_a_point_that_was_damaged_on_its_way_is_not_recorded(tmp_path, ph):
+    ph.value, receive = lambda: 7.0, ph.receive
+    ph.receive = lambda data: receive(data.replace(b"mid,7.00", b"mid,7.40"))
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        bench.ask("begin")
+        assert "set this point again" in bench.ask("point", value=7.0)[1]
+        assert bench.acquisition.details(bench.key)["calibrated"] is None
+
+
+def ph_statuses(values, polls=30):
+    driver = scripted(PH, *(b"*OK\r%.3f\r" % value for value in values))
+    return [next(driver.poll())[0].status for _ in range(polls)]
+
+
+def test_ph_that_swings_within_seconds_is_off_spec():
+    swinging = [7 + 0.15 * math.sin(2.3 * step) for step in range(200)]
+    assert set(ph_statuses(swinging)[15:]) == {Status.OFF_SPEC}
+
+
+def test_ph_that_changes_fast_or_is_a_little_noisy_is_normal():
+    random = Random(0)
+    assert set(ph_statuses(3 + 0.05 * step for step in range(200))) == {Status.NORMAL}
+    assert set(ph_statuses((random.gauss(5, 0.015) for _ in range(900)), 300)) == {Status.NORMAL}

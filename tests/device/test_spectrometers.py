@@ -217,3 +217,15 @@ def test_any_neospectra_reply_is_a_spectrum_or_an_error(count, pattern, surplus)
             neospectra.parse_spectrum(body)
     else:
         assert np.isfinite(neospectra.parse_spectrum(body).values).sum() == count
+
+
+def test_a_nirone_on_a_line_that_keeps_damaging_spectra_vouches_for_none(tmp_path):
+    with running("nirone", tmp_path) as (emulator, bench):
+        bench.ask("reference")
+        assert not bench.next(lambda sample: isinstance(sample, Spectrum)).doubt
+        send, strays = emulator.send, [b"x", b"y"]
+        emulator.send = lambda data: send(
+            data + strays.pop() if len(data) == 4 * 32 and strays else data
+        )
+        until(lambda: not strays)
+        assert "cable" in bench.next(lambda sample: isinstance(sample, Spectrum)).doubt

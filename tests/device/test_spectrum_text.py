@@ -125,3 +125,26 @@ def test_a_pixel_that_turns_hot_and_noisy_costs_one_line():
 def test_a_wrong_axis_is_refused(settings):
     with pytest.raises(ValueError):
         instrument("spectrum-text", "x", **settings)
+
+
+def doubted(change):
+    """The numbers of the lines that are given with a doubt. `change` may alter each line."""
+    driver = scripted(instrument("spectrum-text", "x", points=50))
+    lines = (",".join(f"{value:.5f}" for value in row).encode() for row in growing(200))
+    given = (driver.receive(change(number, line) + b"\n") for number, line in enumerate(lines))
+    return [number for number, spectra in enumerate(given) if any(one.doubt for one in spectra)]
+
+
+@pytest.mark.parametrize("damage", [lambda line: b"p" + line[1:], lambda line: line[:300]])
+def test_a_line_that_has_damaged_two_spectra_vouches_for_none_until_100_have_passed(damage):
+    assert doubted(lambda n, line: damage(line) if n in (10, 20) else line) == [*range(21, 110)]
+    assert doubted(lambda n, line: damage(line) if n in (10, 150) else line) == []
+
+
+def test_status_lines_and_checksummed_lines_raise_no_doubt():
+    assert doubted(lambda _, line: b"ready\n23.5,1\nDARK," + line + b"\n" + line) == []
+
+    def checked(number, line):
+        return b"%s*%08x" % (line, zlib.crc32(line) + number % 2)
+
+    assert doubted(checked) == []

@@ -24,4 +24,6 @@ class ScriptedLine(Line):
 
 def scripted(settings, *replies):
     """The instrument's driver, on a scripted line."""
-    return settings.make_driver(Station(Path("/nonexistent"), ScriptedLine(settings, replies)))
+    return settings.make_driver(
+        Station(Path("/dev/null/unwritable"), ScriptedLine(settings, replies))
+    )

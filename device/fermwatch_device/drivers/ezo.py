@@ -1,6 +1,7 @@
 """Atlas Scientific EZO-pH and EZO-RTD circuits, in UART mode."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -17,6 +18,10 @@ from fermwatch_device.status import Status
 
 _SAME_IN_FAHRENHEIT = -40.0  # °C: near this, a change of scale causes no jump
 _MAX_READINGS = 4  # in one poll, to find two that agree
+_RECENT_POLLS, _TOO_MANY_UNSTEADY = 12, 4
+_THERMOMETER_WAIT = 5.0  # seconds that the first pH reading waits for a temperature
+_UNSTEADY = "Its readings swing within seconds: check that the probe is plugged in, and isolated"
+DEFAULT_CELSIUS = 25.0  # what a pH circuit compensates for until it is told
 
 
 class Ezo(SerialInstrument, frozen=True, kw_only=True):
@@ -26,7 +31,7 @@ class Ezo(SerialInstrument, frozen=True, kw_only=True):
 
 class EzoPh(Ezo, frozen=True, kw_only=True):
     calibrate_every: Duration = Duration(30 * DAY)
-    temperature: Annotated[float, Meta(ge=-5, le=130)] = 25.0  # °C, if there is no thermometer
+    temperature: Annotated[float, Meta(ge=-5, le=130)] | None = None  # °C, with no thermometer
 
     def measures(self) -> dict[str, str]:
         return {"ph": ""}
@@ -50,7 +55,8 @@ E = TypeVar("E", bound=Ezo)
 
 class _EzoDriver(Driver[E]):
     kind: ClassVar[str]  # as the circuit names itself
-    jump: ClassVar[float]  # a change that is believed only once a second reading confirms it
+    agreement: ClassVar[float]  # two readings this close confirm each other
+    jump: ClassVar[float]  # more than noise ever parts two readings
 
     def __init__(self, settings: E, station: Station) -> None:
         super().__init__(settings, station)
@@ -58,6 +64,7 @@ class _EzoDriver(Driver[E]):
         self.calibration = Calibration(self.circuit, self.kind, station, settings.calibrate_every)
         self._last: float | None = None
         self._paused = False  # for a calibration
+        self.unsteady: deque[bool] = deque(maxlen=_RECENT_POLLS)  # for each poll
 
     def connect(self) -> None:
         self._last, self._paused = None, False
@@ -76,16 +83,17 @@ class _EzoDriver(Driver[E]):
         if self._paused:  # its settings may have changed while no reading was taken
             self.connect()
         self._resynchronise()
-        sample = self.judge(self._confirmed())
-        if isinstance(sample, Reading) and sample.status is Status.NORMAL:
-            if self.circuit.supply_fault:
-                sample = Reading(
-                    sample.quantity, sample.value, Status.OFF_SPEC, self.circuit.supply_fault
-                )
-            elif due := self.calibration.due():
-                sample = Reading(sample.quantity, sample.value, Status.MAINTENANCE_REQUIRED, due)
-        self.circuit.supply_fault = None
-        yield (sample,) if isinstance(sample, Reading) else sample
+        value = self._confirmed()
+        supply_fault, self.circuit.supply_fault = self.circuit.supply_fault, None
+        reading = self.judge(value)
+        if isinstance(reading, Fault):
+            yield reading
+        elif doubt := self.calibration.doubt(value) or reading.reason or supply_fault:
+            yield (Reading(reading.quantity, value, Status.OFF_SPEC, doubt),)
+        elif due := self.calibration.due():
+            yield (Reading(reading.quantity, value, Status.MAINTENANCE_REQUIRED, due),)
+        else:
+            yield (reading,)
 
     def act(self, action: str, args: dict[str, Any]) -> Outcome:
         self._resynchronise()
@@ -105,26 +113,40 @@ class _EzoDriver(Driver[E]):
             self.connect()
 
     def _confirmed(self) -> float:
-        """Replies have no checksum, and a lost or changed digit looks like a jump."""
-        seen = [] if self._last is None else [self._last]
+        """Replies have no checksum, so a reading counts only if another agrees with it.
+
+        A noisy probe, or a vessel that changes fast, may give no such pair. The middle one of three
+        readings is then taken, since one damaged reply cannot move it beyond the other two.
+        """
+        earlier = [] if self._last is None else [self._last]
+        fresh: list[float] = []
         for _ in range(_MAX_READINGS):
             value = self.measure()
-            if any(abs(value - other) <= self.jump for other in seen):
+            if any(abs(value - other) <= self.agreement for other in earlier + fresh):
+                self.unsteady.append(False)
                 self._last = value
                 return value
-            seen.append(value)
+            fresh.append(value)
+            if len(three := fresh[-3:]) == 3:
+                low, middle, high = sorted(three)
+                if min(middle - low, high - middle) <= self.jump:
+                    self.unsteady.append(middle != three[1])  # in a true change, they are in order
+                    self._last = middle
+                    return middle
+        self.unsteady.append(True)
         raise InstrumentError("Its readings jump about: check the probe and its cable")
 
 
 class PhDriver(_EzoDriver[EzoPh]):
-    kind, jump = "pH", 0.2
+    kind, agreement, jump = "pH", 0.02, 0.2
 
     def __init__(self, settings: EzoPh, station: Station) -> None:
         super().__init__(settings, station)
-        self._celsius, self._compensated = settings.temperature, True
+        stated = settings.temperature
+        self._assumed = DEFAULT_CELSIUS if stated is None else stated
+        self._celsius, self._compensated = self._assumed, True
         self._has_rt = True  # the command that takes a temperature and gives a reading
-        # At the start, the thermometer gets this long to give its first value.
-        self._patient_until = time.monotonic() + min(5.0, settings.stale_after() / 2)
+        self._patient_until = time.monotonic() + min(_THERMOMETER_WAIT, settings.stale_after() / 2)
 
     def connect(self) -> None:
         self._has_rt = True
@@ -145,6 +167,8 @@ class PhDriver(_EzoDriver[EzoPh]):
     def judge(self, value: float) -> Reading | Fault:
         if not 0 < value < 14:  # the circuit stops at the ends of its range
             return Fault(f"It reads pH {value:g}, the end of its range: check the probe's cable")
+        if self.unsteady.count(True) >= _TOO_MANY_UNSTEADY:
+            return Reading("ph", value, Status.OFF_SPEC, _UNSTEADY)
         if self._compensated:
             return Reading("ph", value)
         reason = f"The thermometer has no value, so pH is compensated for {self._celsius:.1f} °C"
@@ -158,12 +182,12 @@ class PhDriver(_EzoDriver[EzoPh]):
                 return self._celsius
             self.station.pause(0.02)
         self._patient_until, self._compensated = 0.0, True
-        self._celsius = self.settings.temperature if celsius is None else celsius
+        self._celsius = self._assumed if celsius is None else celsius
         return self._celsius
 
 
 class RtdDriver(_EzoDriver[EzoRtd]):
-    kind, jump = "RTD", 0.9
+    kind, agreement, jump = "RTD", 0.05, 0.9
 
     def connect(self) -> None:
         super().connect()

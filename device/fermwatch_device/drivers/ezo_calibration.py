@@ -19,8 +19,18 @@ from fermwatch_device.saving import replacing
 WALKED_AWAY = 15 * MINUTE  # with no step for this long, measuring resumes
 BUFFERS = {"mid": (6.0, 8.0), "low": (0.0, 6.0), "high": (8.0, 14.0)}
 MAX_ERROR = {"pH": 1.5, "RTD": 5.0}  # a probe that is further off is in the wrong standard
+MAX_MISS = {"pH": 0.05, "RTD": 0.2}  # from the standard, just after a point is set
+BACK_IN_VESSEL = {"pH": 0.2, "RTD": 0.9}  # from the reading before a calibration
 _STEPS = ("begin", "clear", "read", "point", "end")
-_RECORD, _BEGUN = "calibration.json", "calibrating"
+_UNFINISHED = (
+    "Its calibration was not finished, so it may not be in its vessel: "
+    "put it back, and run `fermwatch calibrate --done`"
+)
+
+# Files in the instrument's folder.
+_RECORD = "calibration.json"
+_BEGUN = "calibrating"  # until the probe is back. It holds the reading from before
+_FIRST_USE = "first-use"  # seconds since 1970, until a calibration is on record
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -47,7 +57,10 @@ class Calibration:
     def __init__(self, circuit: Circuit, kind: str, station: Station, interval: float) -> None:
         self._circuit, self._kind, self._station, self._interval = circuit, kind, station, interval
         # The probe may still be in a buffer if the daemon restarted in mid-calibration.
-        self._until = time.monotonic() + WALKED_AWAY if (station.folder / _BEGUN).exists() else None
+        self._is_out = (station.folder / _BEGUN).exists()
+        self._until = time.monotonic() + WALKED_AWAY  # when the user is taken to have left
+        self._before = self._stored_number(_BEGUN)
+        self._first_use = self._stored_number(_FIRST_USE)
         self._has_midpoint = False
         self._points: int | None = None
         self._record: Record | None = None
@@ -58,16 +71,26 @@ class Calibration:
         self._points = int(self._numbers("Cal,?")[0])
 
     def under_way(self) -> bool:
-        if self._until is not None and time.monotonic() > self._until:
-            self._end()
-        return self._until is not None
+        return self._is_out and time.monotonic() <= self._until
+
+    def doubt(self, reading: float) -> str | None:
+        """After the user has left, only a reading like the vessel's shows the probe to be back."""
+        if not self._is_out:
+            return None
+        if self._before is None or abs(reading - self._before) > BACK_IN_VESSEL[self._kind]:
+            return _UNFINISHED
+        self._end()
+        return None
 
     def due(self) -> str | None:
         if self._kind == "pH" and self._points == 0:
             return "The probe is not calibrated"
-        if self._record and 0 < self._interval < (age := time.time() - self._record.time):
+        age = time.time() - (self._record.time if self._record else self._first_used())
+        if not 0 < self._interval < age:
+            return None
+        if self._record:
             return f"Calibration is due: the last was {spoken(age)} ago"
-        return None
+        return f"Calibration is due: none is on record in {spoken(age)} of use"
 
     def details(self) -> Details:
         details: Details = {"calibrated": None, "calibration_points": self._points}
@@ -94,14 +117,11 @@ class Calibration:
             self._end()
             return "Measuring again", dict(self.details())
         if action == "begin":
-            self._has_midpoint = False
-            with suppress(OSError):
-                self._station.file(_BEGUN).touch()
-        elif not self.under_way():
+            self._begin(measure)
+            return "Calibration begun", {"kind": self._kind}
+        if not self.under_way():
             raise ValueError("No calibration is under way: begin again")
         self._until = time.monotonic() + WALKED_AWAY
-        if action == "begin":
-            return "Calibration begun", {"kind": self._kind}
         if action == "clear":
             self._clear()
             return "Calibration erased", {}
@@ -111,10 +131,23 @@ class Calibration:
         if step.value is None:
             raise ValueError("A point needs the value of its standard")
         self._set_point(step.value, reading)
+        # The command has no checksum either, and every later reading rests on it.
+        if all(
+            abs(measure(step.temperature) - step.value) > MAX_MISS[self._kind] for _ in range(2)
+        ):
+            raise ValueError(f"The probe does not read {step.value:g} now: set this point again")
+        self._record_point()
         return f"Calibrated at {step.value:g}", dict(self.details())
 
+    def _begin(self, measure: Callable[[float | None], float]) -> None:
+        if not self._is_out:
+            self._before = measure(None)
+            self._store_number(_BEGUN, self._before)
+        self._is_out, self._has_midpoint = True, False
+        self._until = time.monotonic() + WALKED_AWAY
+
     def _end(self) -> None:
-        self._until = None
+        self._is_out = False
         with suppress(OSError):
             (self._station.folder / _BEGUN).unlink()
 
@@ -134,16 +167,35 @@ class Calibration:
                 "it is in the wrong standard, is worn out, or needs --clear"
             )
         self._circuit.command(f"Cal,{name},{standard:.2f}" if name else f"Cal,{standard:.2f}")
+
+    def _record_point(self) -> None:
         self._has_midpoint = True
         self.refresh()
         figures: list[float] = []
-        if name:
+        if self._kind == "pH":
             with suppress(UnknownCommand):  # the point is set, even if the firmware has no Slope
                 figures = self._numbers("Slope,?")
         acid, base, offset = [*figures, None, None, None][:3]  # older firmware gives no offset
         self._record = Record(time=time.time(), acid_slope=acid, base_slope=base, offset_mv=offset)
         with replacing(self._station.file(_RECORD)) as draft:
             draft.write_bytes(msgspec.json.encode(self._record))
+        (self._station.folder / _FIRST_USE).unlink(missing_ok=True)
+
+    def _first_used(self) -> float:
+        if self._first_use is None:
+            self._first_use = time.time()
+            self._store_number(_FIRST_USE, self._first_use)
+        return self._first_use
+
+    def _stored_number(self, name: str) -> float | None:
+        try:
+            return float((self._station.folder / name).read_text())
+        except (OSError, ValueError):
+            return None
+
+    def _store_number(self, name: str, number: float) -> None:
+        with suppress(OSError):  # a full disk must not stop the probe
+            self._station.file(name).write_text(str(number))
 
     def _numbers(self, query: str) -> list[float]:
         with suppress(ValueError):

@@ -10,9 +10,29 @@ from fermwatch_device.samples import Floats
 JUMP = 4  # times the sharpest step elsewhere
 MANY_POINTS = 32  # among fewer, noise alone can look like a jump, so earlier spectra count too
 FEWEST_POINTS = 5
-MEMORY = 12  # jumps, and spectra
-SOON = 4  # spectra
+MEMORY = 12  # how many past jumps, and how many past spectra, are remembered
+SOON = 4  # spectra within which a point that jumps again counts as a noisy pixel
 JUMPING = "Single points of its spectra jump about: check the cable"
+
+# Of spectra with a changed digit, about a fifth look sound. So a line on which several were seen to
+# be damaged has damaged others. One alone may be a sender that restarted.
+RECENT_SPECTRA, TOO_MANY_DAMAGED = 100, 2
+UNRELIABLE = "Its line has lately damaged spectra, and it sends no checksum: check the cable"
+
+
+class DamageRecord:
+    """Which of the last spectra were seen to be damaged."""
+
+    def __init__(self) -> None:
+        self._damaged: deque[bool] = deque(maxlen=RECENT_SPECTRA)
+
+    def add(self, damaged: bool) -> None:
+        self._damaged.append(damaged)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why a spectrum that looks sound may not be."""
+        return UNRELIABLE if self._damaged.count(True) >= TOO_MANY_DAMAGED else None
 
 
 class _Jump(NamedTuple):
@@ -31,16 +51,17 @@ class JumpCheck:
     def passes(self, values: Floats) -> bool:
         if len(values) < FEWEST_POINTS:
             return True
-        if len(values) != len(self._last):
+        has_last = len(values) == len(self._last)
+        if not has_last:
             self._steps.clear()
-        change = values - self._last if len(values) == len(self._last) else values
+        change = values - self._last if has_last else values
         if len(values) >= MANY_POINTS:
-            jumps, _ = _lone_jumps(change, 0.0, 2)
-        elif change is values:
-            jumps = {}
+            jumps, _ = _lone_jumps(change, usual=0.0, most=2)
+        elif has_last:
+            jumps, sharpest = _lone_jumps(change, usual=max(self._steps, default=np.inf), most=1)
+            self._steps.append(sharpest)
         else:
-            jumps, usual = _lone_jumps(change, max(self._steps, default=np.inf), 1)
-            self._steps.append(usual)
+            jumps = {}
         self._count += 1
         is_sound = all(self._is_noisy(point, size, len(values)) for point, size in jumps.items())
         self._jumps.extend(_Jump(self._count, point, size) for point, size in jumps.items())

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from fermwatch_device.driver import Station
-from fermwatch_device.drivers.jumps import JUMPING, JumpCheck
+from fermwatch_device.drivers.jumps import JUMPING, DamageRecord, JumpCheck
 from fermwatch_device.drivers.referenced import EVERY, MEASURES, Average, ReferencedDriver
 from fermwatch_device.durations import Duration
 from fermwatch_device.errors import InstrumentError
@@ -17,6 +18,10 @@ from fermwatch_device.samples import Axis, Floats, Sample, Spectrum
 
 REPLY_TIME = 1.0  # seconds
 _BITS_PER_BYTE = 10  # on the line, with the start and stop bits
+_WAKING = 0.2  # seconds of quiet, after which its answer to the wake-up call is over
+_STRAY_BYTES = 0.03  # seconds for which a spectrum may be followed by bytes that were added to it
+_LONGEST_SCAN = 30.0  # seconds
+_FINEST_STEP = 0.1  # nm
 
 
 class Nirone(SerialInstrument, frozen=True, kw_only=True):
@@ -61,25 +66,30 @@ class NironeDriver(ReferencedDriver[Nirone]):
 
     def __init__(self, settings: Nirone, station: Station) -> None:
         super().__init__(settings, station)
-        self._jumps = JumpCheck()
+        self._jumps, self._record = JumpCheck(), DamageRecord()
 
     def poll(self) -> Iterator[Sample]:
         for sample in super().poll():
+            if not isinstance(sample, Spectrum):
+                yield sample
+                continue
             # As transmittance: in a water band, noise alone makes the absorbance jump.
-            if isinstance(sample, Spectrum) and not self._jumps.passes(10**-sample.values):
+            is_sound = self._jumps.passes(10**-sample.values)
+            self._record.add(damaged=not is_sound)
+            if not is_sound:
                 raise InstrumentError(JUMPING)
-            yield sample
+            yield replace(sample, doubt=self._record.doubt)
 
     def connect(self) -> None:
         settings, line = self.settings, self.station.line
         line.write(b"\r!\r")
-        line.discard(0.2)
+        line.discard(_WAKING)
         lowest, highest = number(self._twice("h3")), number(self._twice("h4"))
         low, high = settings.low or lowest, settings.high or highest
-        if not 0 < lowest <= low <= high - 0.1 * (settings.points - 1) or high > highest:
+        if not 0 < lowest <= low <= high - _FINEST_STEP * (settings.points - 1) or high > highest:
             raise InstrumentError(
                 f"It covers {lowest:g} to {highest:g} nm: set `low` and `high` within that, "
-                "with at least 0.1 nm between points"
+                f"with at least {_FINEST_STEP} nm between points"
             )
         self._wavelengths = Axis(np.linspace(low, high, settings.points).round(1), "nm")
 
@@ -90,7 +100,7 @@ class NironeDriver(ReferencedDriver[Nirone]):
         self.setup = f"{serial}, lamp {self.settings.lamp} % for {self.settings.warm_up:g} s"
         for index, nm in enumerate(self._wavelengths.points):
             self._ask(f"W{index},{nm:.1f}")
-        expected = min(max(number(self._ask("E0")) / 1000, 0), 30)
+        expected = min(max(number(self._ask("E0")) / 1000, 0), _LONGEST_SCAN)
         self._ask(f"LI{self.settings.lamp if lamp else 0}")
         self.station.pause(self.settings.warm_up)
         scans = [self._one_scan(expected) for _ in range(self.settings.average)]
@@ -107,7 +117,11 @@ class NironeDriver(ReferencedDriver[Nirone]):
         line.write(f"Xm0,{count}\r".encode())
         size = 4 * count
         data = line.read_exactly(size, REPLY_TIME + _BITS_PER_BYTE * size / self.settings.baud)
-        return Spectrum(intensities(data, line.read(0.03)), self._wavelengths)
+        try:
+            return Spectrum(intensities(data, line.read(_STRAY_BYTES)), self._wavelengths)
+        except InstrumentError:
+            self._record.add(damaged=True)
+            raise
 
     def _ask(self, command: str, timeout: float = REPLY_TIME) -> str:
         self.station.line.write(f"{command}\r".encode())

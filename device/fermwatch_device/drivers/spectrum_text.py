@@ -1,5 +1,6 @@
 """Spectra as text: one line of numbers each."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,21 +11,31 @@ import numpy as np
 from msgspec import Meta
 
 from fermwatch_device.driver import Details, Station
-from fermwatch_device.drivers.jumps import JUMPING, JumpCheck
+from fermwatch_device.drivers.jumps import JUMPING, DamageRecord, JumpCheck
 from fermwatch_device.drivers.streaming import StreamDriver, Streaming
-from fermwatch_device.samples import MAX_POINTS, Axis, AxisUnit, Floats, Sample, Spectrum
+from fermwatch_device.samples import (
+    MAX_POINTS,
+    Axis,
+    AxisUnit,
+    Floats,
+    Position,
+    Sample,
+    Spectrum,
+    is_monotonic,
+)
 
 MAX_LINE = 32 * MAX_POINTS  # bytes
 _ALLOWED = b"0123456789+-.eE,; \t"
 _JSON = msgspec.json.Decoder(list[float])
-_Position = Annotated[float, Meta(ge=0, lt=1e9)]
+_WORD = re.compile(rb"[A-Za-z]{3}")
+_AT_ONCE = 0.05  # seconds after the port is opened
 
 
 class SpectrumText(Streaming, frozen=True, kw_only=True):
     points: Annotated[int, Meta(ge=2, le=MAX_POINTS)] | None = None
-    first: _Position | None = None  # with `last` and `points`, an evenly spaced axis
-    last: _Position | None = None
-    axis: tuple[_Position, ...] = ()  # or every point of it
+    first: Position | None = None  # with `last` and `points`, an evenly spaced axis
+    last: Position | None = None
+    axis: tuple[Position, ...] = ()  # or every point of it
     axis_unit: AxisUnit = ""
     y_unit: str = ""
 
@@ -36,8 +47,7 @@ class SpectrumText(Streaming, frozen=True, kw_only=True):
         elif self.axis_unit and not self.axis:
             raise ValueError("axis_unit needs an axis: give first, last and points, or axis")
         if axis := self.make_axis():
-            steps = np.diff(axis.points)
-            if not len(steps) or not (np.all(steps > 0) or np.all(steps < 0)):
+            if not is_monotonic(axis.points):
                 raise ValueError("the axis must rise or fall throughout")
             if self.points not in (None, len(axis.points)):
                 raise ValueError(f"points is {self.points}, but axis has {len(axis.points)}")
@@ -116,31 +126,36 @@ class TextDriver(StreamDriver[SpectrumText]):
         self._axis = settings.make_axis()
         self._points = len(settings.axis) or settings.points
         self._lines = Lines()
-        self._jumps = JumpCheck()
+        self._jumps, self._record = JumpCheck(), DamageRecord()
+        self._usual_length: int | None = None  # of the last good line, in bytes
         self._damage: str | None = None
         self._dropped = 0
         self._has_checksums = False
 
     def connect(self) -> None:
         # Bytes that come at once are the end of a line whose start was missed.
-        self._lines = Lines(mid_line=self.station.line.has_input(0.05))
+        self._lines = Lines(mid_line=self.station.line.has_input(_AT_ONCE))
 
     def receive(self, data: bytes) -> Iterator[Sample]:
         overlong = self._lines.overlong
         for line in self._lines.feed(data):
             has_checksum = self._has_checksums or b"*" in line
             try:
-                values = parse_line(verified(line) if has_checksum else line)
+                values = self._values(verified(line) if has_checksum else line)
             except ValueError as error:
                 self._drop(str(error))
+                if self._was_a_spectrum(line):
+                    self._record.add(damaged=True)
                 continue
             self._has_checksums = has_checksum  # so that a line with its end cut off is dropped
-            if self._points not in (None, len(values)):
-                self._drop(f"Its lines have {len(values)} numbers, not {self._points}")
-            elif not has_checksum and not self._jumps.passes(values):
-                self._drop(JUMPING)
-            else:
+            if has_checksum:
                 yield Spectrum(values, self._axis, self.settings.y_unit)
+            elif self._jumps.passes(values):
+                self._usual_length = len(line)
+                self._record.add(damaged=False)
+                yield Spectrum(values, self._axis, self.settings.y_unit, doubt=self._record.doubt)
+            else:  # not held against the line: it may be a real spike, as from a cosmic ray
+                self._drop(JUMPING)
         if self._lines.overlong > overlong:
             self._drop("Its lines do not end: check the baud rate and its output format")
 
@@ -150,6 +165,17 @@ class TextDriver(StreamDriver[SpectrumText]):
 
     def details(self) -> Details:
         return {"dropped_lines": self._dropped}
+
+    def _values(self, line: bytes) -> Floats:
+        values = parse_line(line)
+        if self._points not in (None, len(values)):
+            raise ValueError(f"Its lines have {len(values)} numbers, not {self._points}")
+        return values
+
+    def _was_a_spectrum(self, line: bytes) -> bool:
+        """Senders also print greetings and status lines, which are short or have words."""
+        is_long = self._usual_length is not None and len(line) >= self._usual_length / 2
+        return is_long and not _WORD.search(line)
 
     def _drop(self, reason: str) -> None:
         self._damage = reason

@@ -114,8 +114,7 @@ class EzoPhEmulator(EzoCircuit):
         if found := re.fullmatch(rf"cal,(mid|low|high),{_NUMBER}", command):
             self.pause(self.reply_time)
             self.points = 1 if found[1] == "mid" else min(self.points + 1, 3)
-            if found[1] == "mid":
-                self.error += float(found[2]) - float(self.reading())
+            self.error += float(found[2]) - float(self.reading())
             return [_OK]
         slope = self.slope.rpartition(",")[0] if self.early_firmware else self.slope
         answers = {"t,?": f"?T,{self.compensation:g}", "slope,?": f"?Slope,{slope}"}

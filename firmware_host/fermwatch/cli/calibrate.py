@@ -19,6 +19,8 @@ from fermwatch_device.saving import give_to_owner
 if TYPE_CHECKING:
     from fermwatch.commissioning.calibrating import Ask
 
+STEP_TIMEOUT = 30.0  # seconds
+
 
 @with_connection
 def calibrate(
@@ -35,26 +37,42 @@ def calibrate(
     clear: Annotated[
         bool, typer.Option("--clear", help="First erase a calibration that is far out.")
     ] = False,
+    done: Annotated[
+        bool, typer.Option("--done", help="Only say that the probe is back in its vessel.")
+    ] = False,
 ) -> None:
     """Calibrate an EZO pH or temperature probe, step by step. The daemon may keep running."""
-    from fermwatch.commissioning.calibrating import Guide, buffer_order
+    from fermwatch.commissioning.calibrating import Guide, buffer_order, end_calibration
 
     order, seconds = buffer_order(buffers), duration_option(settle, "--settle")
+    with _driver_of(connection, vessel, instrument) as ask:
+        if done:
+            end_calibration(ask)
+        else:
+            Guide(ask, seconds, order, temperature).run(clear)
+
+
+@contextmanager
+def _driver_of(
+    connection: ConnectionOptions, vessel: str | None, instrument: str | None
+) -> Iterator["Ask"]:
+    """The running daemon's driver, or else one that is started here."""
     key = None
     if not connection.broker:
         loaded = find_config(connection.config)
         key = _choose({k: one.driver for k, one in loaded.instruments.items()}, vessel, instrument)
         if not _daemon_has(loaded, key):
             with _directly(loaded, key) as ask:
-                return Guide(ask, seconds, order, temperature).run(clear)
+                yield ask
+            return
     with connection.link() as link:
-        chosen = key or _choose(drivers_on(link), vessel, instrument)
+        where, name = key or _choose(drivers_on(link), vessel, instrument)
 
         def through_daemon(action: str, args: dict[str, Any]) -> dict[str, Any]:
-            request = {"vessel": chosen[0], "instrument": chosen[1], "action": action, "args": args}
-            return dict(link.ask("instrument", request, timeout=30).result)
+            request = {"vessel": where, "instrument": name, "action": action, "args": args}
+            return dict(link.ask("instrument", request, timeout=STEP_TIMEOUT).result)
 
-        return Guide(through_daemon, seconds, order, temperature).run(clear)
+        yield through_daemon
 
 
 def _choose(drivers: dict[Key, str], vessel: str | None, name: str | None) -> Key:

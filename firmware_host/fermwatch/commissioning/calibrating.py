@@ -21,6 +21,7 @@ Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
 STEADY = {"pH": 0.02, "RTD": 0.1}  # the most that a settled reading moves, in pH or K
 GIVE_UP = 10 * MINUTE
 _READS = 10  # in a settling time
+_NEW_SLOPE, _NEW_OFFSET = (95, 105), 5  # % of the ideal, and mV: what Atlas expects of a new probe
 
 
 def buffer_order(text: str) -> list[float]:
@@ -101,23 +102,30 @@ class Guide:
         try:
             _wait_for("\nPut the probe back in its vessel.")
         except typer.Abort:
-            print(f"\nThe daemon will wait {spoken(WALKED_AWAY)} before it uses the probe again.")
+            print(
+                f"\nThe daemon will wait {spoken(WALKED_AWAY)} before it uses the probe again. "
+                "Once the probe is back, run `fermwatch calibrate --done`."
+            )
             raise
-        self.ask("end", {})
-        print("Measuring again.")
+        end_calibration(self.ask)
+
+
+def end_calibration(ask: Ask) -> None:
+    ask("end", {})
+    print("Measuring again.")
 
 
 def verdict(result: dict[str, Any], points: set[str]) -> list[str]:
-    """Against what Atlas Scientific expects of a new probe."""
     sides = {"low": "acid", "high": "base"}
     slopes = {sides[point]: result[f"{sides[point]}_slope"] for point in sides if point in points}
     slopes = {side: slope for side, slope in slopes.items() if slope is not None}
     lines = [f"Slope on the {side} side: {slope:g} %" for side, slope in slopes.items()]
     if (offset := result["offset_mv"]) is not None:
         lines.append(f"Offset: {offset:g} mV")
-    if abs(offset or 0) > 5 or any(not 95 <= slope <= 105 for slope in slopes.values()):
+    least, most = _NEW_SLOPE
+    if abs(offset or 0) > _NEW_OFFSET or any(not least <= one <= most for one in slopes.values()):
         lines.append(
-            "A new probe has slopes near 100 % and an offset within 5 mV. "
+            f"A new probe has slopes near 100 % and an offset within {_NEW_OFFSET} mV. "
             "Clean this one and use fresh buffers; if it stays so, plan to replace it."
         )
     return lines

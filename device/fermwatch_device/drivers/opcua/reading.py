@@ -26,6 +26,7 @@ from fermwatch_device.samples import (
     Reading,
     Sample,
     Spectrum,
+    is_monotonic,
 )
 from fermwatch_device.status import Status
 
@@ -224,7 +225,7 @@ class SpectrumDriver(_Subscriber):
         points = None
         if variable.axis:  # read each time, since an analyser's range can be changed
             points = _array(self.session.read(variable.axis))
-            if points is None or len(points) != len(values) or not _is_monotonic(points):
+            if points is None or len(points) != len(values) or not is_monotonic(points):
                 return Fault(f"{variable.axis} is no axis for a spectrum of {len(values)} points")
         elif variable.first is not None and variable.last is not None:
             points = np.linspace(variable.first, variable.last, len(values))
@@ -241,8 +242,3 @@ def _array(value: ua.DataValue) -> Floats | None:
         return None
     values = np.array(content, float)
     return values if np.isfinite(values).all() else None
-
-
-def _is_monotonic(points: Floats) -> bool:
-    steps = np.diff(points)
-    return bool((steps > 0).all() or (steps < 0).all())

@@ -12,12 +12,11 @@ from fermwatch_device.brokers.logins import check_login, is_loopback
 from fermwatch_device.drivers.mapped import MAX_QUANTITIES, Mapped, units_of
 from fermwatch_device.durations import Duration
 from fermwatch_device.instrument import Instrument
-from fermwatch_device.samples import SPECTRUM, AxisUnit
+from fermwatch_device.samples import SPECTRUM, AxisUnit, Position
 from fermwatch_device.units import Quantity
 
 USUAL_PORT = 4840
 _NODE_ID = r"(?:ns=\d{1,4};|nsu=[^;]+;)?(?:i=\d{1,10}|s=.+|g=[-0-9A-Fa-f]{36}|b=[\w+/=]+)"
-_Position = Annotated[float, Meta(ge=0, lt=1e9)]
 
 
 class Variable(Mapped, frozen=True):
@@ -25,8 +24,8 @@ class Variable(Mapped, frozen=True):
     max_age: Duration | None = None  # a value that has not changed for this long has failed
     # For a spectrum:
     axis: str = ""  # the id of an array with its wavelengths
-    first: _Position | None = None  # or, with `last`, an evenly spaced axis
-    last: _Position | None = None
+    first: Position | None = None  # or, with `last`, an evenly spaced axis
+    last: Position | None = None
     axis_unit: AxisUnit = ""
 
     def __post_init__(self) -> None:
