@@ -186,6 +186,7 @@ class Fermentation(Message, kw_only=True):
     time_to_finish: float | None = None
     time_to_finish_lower: float | None = None
     time_to_finish_upper: float | None = None
+    doubt: str | None = None  # why a gravity that stands still is not called finished
 
 
 class ProfileStep(Message, kw_only=True):

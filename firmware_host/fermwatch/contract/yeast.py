@@ -78,6 +78,8 @@ def progress_in_words(progress: Fermentation, now: float) -> str:
         parts.append(f"{progress.attenuation:.0f} % attenuation")
     if progress.phase:
         parts.append(progress.phase)
+    elif progress.doubt:
+        parts.append("not known to be finished: measure it by hand")
     hours = progress.time_to_finish, progress.time_to_finish_lower, progress.time_to_finish_upper
     value, lower, upper = (
         max((each or 0) * HOUR - (now - epoch_seconds(progress.ts)), 0) for each in hours

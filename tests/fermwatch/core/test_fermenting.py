@@ -198,6 +198,77 @@ def test_a_hydrometer_that_is_out_of_the_beer_moves_no_step(tmp_path, start, hou
     )
 
 
+def hung(attenuation, noise=0.0):
+    """A slow wort whose hydrometer stays where it was at this attenuation, and that hour."""
+    wort = ferment(3)
+    wort.true[:] = wort.read[:] = 2.2 + 9.8 / (1 + np.exp((wort.hours - 150) / 30))
+    first = np.argmax(wort.true <= wort.true[0] * (1 - attenuation / 100))
+    wort.read[first:] = wort.read[first] + np.random.default_rng(0).normal(0, noise, 1440 - first)
+    return wort, wort.hours[first]
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.1])
+def test_a_hydrometer_that_hangs_is_no_finish_and_moves_no_step(tmp_path, noise):
+    wort, hour = hung(66, noise)
+    tank = Fermenter(tmp_path, LAGER.replace("attenuation >= 55", "finished"), wort).brew(hour + 60)
+    assert not tank.said(Fermentation, phase="finished")
+    assert tank.said(ProfileStep)[-1].step == "primary"
+    assert "fermentation_stuck" in tank.raised()
+    tank.lab("gravity", 2.6)
+    assert (tank.brew(1).said(Fermentation)[-1].gravity, tank.set_point) == (2.6, 10)
+    tank.brew(48).lab("gravity", 2.5)
+    assert tank.brew(1).said(ProfileStep)[-1].step == "rest"
+
+
+def test_a_gravity_by_hand_confirms_a_sudden_stop(tmp_path):
+    wort, hour = hung(66, 0.05)
+    tank = Fermenter(tmp_path, "", wort).brew(hour + 60)
+    assert "stopped suddenly" in tank.said(Fermentation)[-1].doubt
+    tank.lab("gravity", 4.1)
+    assert tank.said(Fermentation)[-1].phase == "finished"
+    assert tank.state("fermentation_stuck") == "RTNUN"
+
+
+def test_a_gravity_by_hand_overrules_a_finish_that_looked_sound(tmp_path):
+    tank = Fermenter(tmp_path, "", wort := ferment(1)).brew(wort.finish + 96)
+    assert tank.said(Fermentation)[-1].phase == "finished"
+    tank.lab("gravity", wort.true[-1] + 2)
+    assert tank.brew(1).said(Fermentation)[-1].phase != "finished"
+
+
+@pytest.mark.parametrize(("scale", "shift", "cause"), [(0, 3, "not seen"), (1.2, -4, "% atten")])
+def test_a_flat_gravity_with_no_plausible_fall_is_no_finish(tmp_path, scale, shift, cause):
+    wort = ferment(1)
+    wort.read[:] = scale * wort.read + shift
+    tank = Fermenter(tmp_path, "", wort).brew(wort.finish + 96)
+    assert not tank.said(Fermentation, phase="finished")
+    assert cause in tank.said(Fermentation)[-1].doubt
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_an_instrument_whose_values_all_repeat_shows_no_finish(tmp_path, repeats):
+    angle = '"°P" }, registers.angle = { address = 1, type = "int16" }'
+    tank, wort = Tank(tmp_path, PROBES.replace('"°P" }', angle)), ferment(1)
+    tank.do(StartBatch(name="L1"))
+    last = int(2 * wort.finish)
+    for index in range(last + 150):
+        tank.t += 1800
+        read = min(index, last)
+        gravity, wobble = float(wort.read[read]), (read if repeats else index) // 8 % 2
+        sample = Reading("gravity", gravity), Reading("angle", 25.0 + wobble)
+        tank.vessel.receive("tilt", sample, tank.now)
+    assert bool(tank.said(Fermentation, phase="finished")) is not repeats
+
+
+def test_two_gravities_far_apart_in_time_must_still_be_close_to_show_a_finish(tmp_path):
+    tank = Tank(tmp_path, BY_HAND)
+    tank.do(StartBatch(name="A1"))
+    for day, gravity in ((0, 12), (5, 3.6), (15, 2.5)):
+        tank.t = day * DAY
+        tank.lab("gravity", gravity)
+    assert tank.said(Fermentation)[-1].phase == "fermenting"
+
+
 def test_noise_does_not_end_a_stuck_fermentation(tmp_path):
     wort = ferment(1, stuck_at=50)
     wort.read[:] += np.random.default_rng(0).normal(0, 0.4, len(wort.read))
@@ -237,7 +308,8 @@ def test_the_finish_is_forecast_better_than_by_a_line_and_within_its_interval(by
     true, value, lower, upper, line = rows.T
     assert len(rows) > 45
     assert np.median(abs(value / true - 1)) < np.median(abs(line / true - 1))
-    assert np.mean((lower <= true) & (true <= upper)) >= 0.92
+    # 95 %, less one standard error of a share of this many forecasts.
+    assert np.mean((lower <= true) & (true <= upper)) >= 0.95 - math.sqrt(0.95 * 0.05 / len(rows))
 
 
 @pytest.mark.parametrize("preset", ["brewery", "bioreactor"])

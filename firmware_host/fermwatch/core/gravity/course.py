@@ -1,6 +1,8 @@
 """What a batch's gravity so far says. Times are its age in seconds, and gravity is in °P."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from math import inf
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -16,7 +18,7 @@ THINNEST = 4.0  # °P: no wort starts lower
 BEGUN = 5.0  # percent of attenuation
 STOPPED = 0.2  # °P a day: less than one step of a common hydrometer in 36 hours
 MOVED, MOVED_FOR = 0.5, 6 * HOUR  # °P from where it stopped: more than a probe wanders
-FINISHED_AFTER, FINISHED_FALL = 2 * DAY, 0.13  # °P a day, over that time
+FINISHED_AFTER, FINISHED_CHANGE = 2 * DAY, 0.26  # °P in all, over that time or longer
 DRY = 3.0  # °P, at or below which no beer is stuck
 SWEET = 5.0  # °P, above which a stop is stuck even if the original gravity is unknown
 
@@ -28,6 +30,7 @@ class Progress(NamedTuple):
     phase: Phase | None
     trouble: str | None  # why it is stuck, in words
     stop: float | None  # the gravity at which it was found stuck or finished
+    doubt: str | None = None  # why a stop that looks like the finish is not believed
 
 
 def original_gravity(points: Sequence[Point]) -> float | None:
@@ -37,7 +40,9 @@ def original_gravity(points: Sequence[Point]) -> float | None:
 
 def level_at(points: Sequence[Point], age: float) -> float:
     """The median around a point's age."""
-    return median(value for time, value in points if abs(time - age) <= SMOOTHING)
+    first = bisect_left(points, (age - SMOOTHING, -inf))
+    last = bisect_right(points, (age + SMOOTHING, inf))
+    return median(value for _, value in points[first:last])
 
 
 def assess(
@@ -52,9 +57,9 @@ def assess(
     enough = settings.attenuation - settings.tolerance
     highest_end = SWEET if original is None else max(DRY, original * (1 - enough / 100))
     too_high = (gravity if stop is None else stop) > highest_end
-    fall, fall_of_days = _fall(points, settings.stuck_after), _fall(points, FINISHED_AFTER)
+    fall, is_flat = _daily_fall(points, settings.stuck_after), _is_flat(points)
     if stop is not None:
-        fall = fall_of_days = 0.0
+        fall, is_flat = 0.0, True
     phase: Phase | None = None
     trouble = None
     if attenuation is not None and attenuation < BEGUN:
@@ -65,7 +70,7 @@ def assess(
         trouble = f"The gravity has stopped at {gravity:.1f} °P"
         if attenuation is not None:
             trouble += f", which is only {attenuation:.0f} % attenuation"
-    elif not too_high and fall_of_days is not None and abs(fall_of_days) <= FINISHED_FALL:
+    elif not too_high and is_flat:
         phase = "finished"
     elif attenuation is not None or (fall or 0.0) >= STOPPED:
         phase = "fermenting"
@@ -76,10 +81,20 @@ def assess(
     return Progress(gravity, original, attenuation, "stuck" if trouble else phase, trouble, stop)
 
 
-def _fall(points: Sequence[Point], span: float) -> float | None:
-    """In °P a day, since the last point that is at least `span` older than the newest."""
-    newest = points[-1][0]
-    before = next((age for age, _ in reversed(points) if newest - age >= span), None)
+def _daily_fall(points: Sequence[Point], span: float) -> float | None:
+    """In °P a day, over the last `span` or more."""
+    newest, before = points[-1][0], _age_before(points, span)
     if before is None:
         return None
     return (level_at(points, before) - level_at(points, newest)) / (newest - before) * DAY
+
+
+def _is_flat(points: Sequence[Point]) -> bool:
+    if (before := _age_before(points, FINISHED_AFTER)) is None:
+        return False
+    return abs(level_at(points, before) - level_at(points, points[-1][0])) <= FINISHED_CHANGE
+
+
+def _age_before(points: Sequence[Point], span: float) -> float | None:
+    """That of the last point which is at least `span` older than the newest."""
+    return next((age for age, _ in reversed(points) if points[-1][0] - age >= span), None)
