@@ -130,9 +130,8 @@ class Vessel:
             batches.start(saved, self.wiring, command, self.known_batches(past), now)
             moved = saved.contents.started - before.started
             same = was_in_use and command.started and abs(moved) < SAME_CONTENTS
-            self.batch_changed(
-                BatchChange("mended", moved) if same else BatchChange("started"), now, True
-            )
+            change = BatchChange("mended", moved) if same else BatchChange("started")
+            self.batch_changed(change, now, relearn=True)
             return f"Started batch {command.name}"
         if isinstance(command, EndBatch):
             batches.end(saved, command, now)
@@ -140,9 +139,8 @@ class Vessel:
             assert saved.batch
             return f"Ended batch {saved.batch.name}{', marked good' if command.good else ''}"
         batches.set_state(saved, command, now)
-        self.batch_changed(
-            BatchChange("started" if saved.state == "in_use" else "ended"), now, True
-        )
+        change = BatchChange("started" if saved.state == "in_use" else "ended")
+        self.batch_changed(change, now, relearn=True)
         return f"Set the vessel's state to {command.state}"
 
     def mend_batch(

@@ -31,6 +31,7 @@ class LimitState(Struct):
     raising: dict[str, Delay] = {}  # this and the next two by alarm
     clearing: dict[str, float] = {}  # seconds for which the value has been back
     by_lab: set[str] = set()  # active only because of a lab result
+    quoted: dict[str, str] = {}  # the id of the result that an alarm's message gives
 
 
 class LimitMonitor(Monitor):
@@ -65,18 +66,16 @@ class LimitMonitor(Monitor):
         self._state.last[quantity] = now.steady
 
     def take_result(self, change: ResultChange, now: Now) -> None:
-        if (removed := change.removed) and removed.quantity in self._alarms:
-            # An alarm that quotes it is over, though another result may raise it again.
-            quantity, alarms = removed.quantity, self.context.alarms
-            quoted = amount(quantity, removed.value or 0.0, self.context.wiring.unit(quantity))
-            for name in self._state.by_lab.intersection(self._alarms[quantity].values()):
-                if f" {quoted} " in alarms.records[name].message:
-                    alarms.clear(name, now)
+        # An alarm that quotes a removed result is over, though another result may raise it again.
+        for name in sorted(self._state.by_lab):
+            if change.removed and self._state.quoted.get(name) == change.removed.id:
+                self.context.alarms.clear(name, now)
         self._review_lab(now)
 
     def change_batch(self, change: BatchChange, now: Now) -> None:
         if change.kind != "mended":
-            self._state.raising, self._state.clearing, self._state.by_lab = {}, {}, set()
+            state = self._state
+            state.raising, state.clearing, state.by_lab, state.quoted = {}, {}, set(), {}
         self._review_lab(now)
 
     def announce(self, now: Now) -> None:
@@ -123,6 +122,7 @@ class LimitMonitor(Monitor):
             return
         del self._state.raising[name]
         self._state.by_lab.discard(name)
+        self._state.quoted.pop(name, None)
         message = self._describe(quantity, value, bound)
         if limit != bound:
             message += ", and is not cooling down fast enough"
@@ -156,6 +156,7 @@ class LimitMonitor(Monitor):
                 result = self._lab_beyond(quantity, suffix, now)
                 if result and not alarms.active(name):
                     by_lab.add(name)
+                    self._state.quoted[name] = result.id
                     bound = self.context.facts.bounds(quantity)[suffix]
                     message = self._describe(quantity, result.value, bound)
                     self._raise(quantity, suffix, f"In the lab, {message}", now)
@@ -184,11 +185,8 @@ class LimitMonitor(Monitor):
         limits, unit = self._limits[quantity], self.context.wiring.unit(quantity)
         message = beyond_limit(quantity, value, bound, unit)
         baseline = self.context.facts.baseline(quantity)
-        if (
-            baseline is not None
-            and limits.rise
-            and bound not in bounds_of(limits, math.inf).values()
-        ):
+        is_fixed = bound in bounds_of(limits, math.inf).values()
+        if baseline is not None and limits.rise and not is_fixed:
             message += f", up from {amount(quantity, baseline, unit)} at the start"
         return message
 

@@ -28,17 +28,18 @@ class UnavailableMonitor(Monitor):
     def tick(self, now: Now) -> None:
         alarms, after = self.context.alarms, self.context.wiring.settings.unavailable_after
         for quantity, present in self.context.values.present.items():
-            if quantity not in self._alarms:
+            if not (alarm := self._alarms.get(quantity)):
                 continue
             if present.estimate.value is not None:
-                self._since.pop(quantity, None)
-                alarms.clear(self._alarms[quantity], now)
+                if quantity in self._since or alarms.records[alarm].active:
+                    self._since.pop(quantity, None)
+                    alarms.clear(alarm, now)
             elif self._is_explained(quantity, present):
                 self._since.pop(quantity, None)
             elif now.steady - self._since.setdefault(quantity, now.steady) >= after:
                 message = f"No {quantity} for {spoken(after)}. {present.estimate.reason}"
                 action = f"Until it is back, measure {quantity} by hand"
-                alarms.set(self._alarms[quantity], now, "low", message, action)
+                alarms.set(alarm, now, "low", message, action)
 
     def _is_explained(self, quantity: str, present: Present) -> bool:
         """The alarm belongs at the root: an instrument, or an input."""

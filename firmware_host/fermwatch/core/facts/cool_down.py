@@ -18,6 +18,7 @@ FILLING = 6
 RECENT = 3  # the line starts at the highest level of this time, which spans a compressor's cycle
 COLD_FOR = 3  # after this long under the limit, the cool-down is over for good
 FOUND_COLD_FOR = 0.5  # the same, for contents that were cold when the node first saw them
+AT_ONCE = 2 * MINUTE  # after the first value, by when such contents must have shown cold
 PROGRESS = 0.2  # by which a batch must have cooled as its filling ends
 
 
@@ -68,7 +69,7 @@ class CoolDown(Struct):
             self.cold_since = None
         else:
             self.cold_since = age if self.cold_since is None else self.cold_since
-            found_cold = found and self.cold_since - self.first <= 2 * MINUTE
+            found_cold = found and self.cold_since - self.first <= AT_ONCE
             if age - self.cold_since >= (FOUND_COLD_FOR if found_cold else COLD_FOR) * limits.delay:
                 self._end(age, failed=False)
 

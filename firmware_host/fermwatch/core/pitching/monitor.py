@@ -22,6 +22,7 @@ from fermwatch_device.durations import DAY, HOUR, MINUTE, spoken
 
 PERIOD = 5 * MINUTE  # between verdicts, while nothing that they rest on changes
 BUSY_PERIOD = MINUTE  # the same, while a value is past a limit and the harm adds up
+SHORTEST_VALID = 5.0  # real seconds, however fast a simulated plant runs
 NOT_IN_USE = {"empty": "The vessel is empty", "cleaning": "It is being cleaned"}
 FAULTY = Finding("unknown", "error", "An error in the node keeps it from judging all")
 
@@ -169,7 +170,7 @@ class PitchingMonitor(Monitor):
             verdict=judgement.fitness,
             verdict_code=get_args(Fitness).index(judgement.fitness),
             reasons=judgement.reasons,
-            valid_until=timestamp(now.wall + max(2 * PERIOD / now.speed, 5)),
+            valid_until=timestamp(now.wall + max(2 * PERIOD / now.speed, SHORTEST_VALID)),
         )
         if lots and self.context.saved.state == "in_use":
             self._add_figures(message, lots, now)

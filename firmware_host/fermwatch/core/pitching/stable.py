@@ -11,6 +11,8 @@ from fermwatch.core.recorder import Facts
 from fermwatch.core.wiring import Wiring
 from fermwatch.models.estimate import Estimate
 
+_FIXED_THRESHOLDS = {"ph": RINSE, "temperature": FREEZING}
+
 
 class StableRange(NamedTuple):
     estimate: Estimate  # as it was judged
@@ -20,12 +22,10 @@ class StableRange(NamedTuple):
     dead_limit: float | None = None  # which its interval must keep on the same side of
 
     def holds(self, new: Estimate) -> bool:
-        old, value = self.estimate, new.value
+        old, value, limit = self.estimate, new.value, self.dead_limit
         if new.status is not old.status:
             return False
-        if self.dead_limit is not None and _reach(new, self.dead_limit) != _reach(
-            old, self.dead_limit
-        ):
+        if limit is not None and _reach(new, limit) != _reach(old, limit):
             return False
         return value == old.value or (value is not None and self.low < value < self.high)
 
@@ -37,7 +37,7 @@ def stable_range(quantity: str, estimate: Estimate, facts: Facts, wiring: Wiring
     thresholds: list[float | None] = [-math.inf, math.inf, *bounds.values()]
     if limits := wiring.limits.get(quantity):
         thresholds += [limits.baseline_low, limits.baseline_high]
-    thresholds.append({"ph": RINSE, "temperature": FREEZING}.get(quantity))
+    thresholds.append(_FIXED_THRESHOLDS.get(quantity))
     if quantity in DEAD_CELL_QUANTITIES:
         dead_limit = percent_dead(quantity, wiring.settings.pitching.max_dead_cells)
     levels = [level for level in (*thresholds, dead_limit) if level is not None]

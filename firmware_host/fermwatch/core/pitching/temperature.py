@@ -70,11 +70,9 @@ def _extremes(evidence: Evidence, limits: Limits) -> Iterator[Finding]:
     lot, freezing = evidence.lot, _freezing(limits)
 
     def frozen(since: float) -> float:
-        return (
-            0.0
-            if freezing is None
-            else seconds_between(evidence.exposure(_T, since), high=freezing)
-        )
+        if freezing is None:
+            return 0.0
+        return seconds_between(evidence.exposure(_T, since), high=freezing)
 
     def above(level: float, since: float) -> float:
         return seconds_between(evidence.exposure(_T, since), low=level)
