@@ -16,12 +16,15 @@ from fermwatch_device.durations import Duration
 from fermwatch_device.errors import InstrumentError
 from fermwatch_device.instrument import Instrument, Port, SerialInstrument
 from fermwatch_device.line import Line, PortError
-from fermwatch_device.transport.modbus import Declined, ModbusDevice, ModbusInstrument, WrongEcho
+from fermwatch_device.transport.modbus import Declined, ModbusDevice, ModbusInstrument
+from fermwatch_device.transport.modbus_framing import WrongEcho
 
 Identity = tuple[str, dict[str, Any]]  # in words, and as a config's instrument table
 UNKNOWN = "nothing known answers: check power and wiring. A slow sender of spectra is missed"
 BAUDS = (9600, 19_200, 38_400, 115_200, 57_600, 4800, 2400)
 _ANSWER = 0.5  # seconds
+_NEXT_ADDRESS = 0.1  # seconds for each further address on a bus
+_FAST = 115_200  # baud, the default of every spectrometer
 _LISTENING = 2.5  # seconds, for a sender that speaks unasked
 
 
@@ -60,7 +63,7 @@ def _gather(line: Line, wanted: bytes, seconds: float = _ANSWER) -> re.Match[byt
 
 def _listen(settings: SerialInstrument) -> Iterator[Identity]:
     decoder, lines = link.Decoder(), spectrum_text.Lines(mid_line=True)
-    with closing(Line(replace(settings, baud=115_200))) as line:
+    with closing(Line(replace(settings, baud=_FAST))) as line:
         deadline = time.monotonic() + _LISTENING
         while time.monotonic() < deadline:
             if decoder.feed(data := line.read()):
@@ -87,7 +90,7 @@ def _ezo(settings: SerialInstrument) -> Iterator[Identity]:
 
 
 def _spectrometer(settings: SerialInstrument) -> Iterator[Identity]:
-    with closing(Line(replace(settings, baud=115_200))) as line:
+    with closing(Line(replace(settings, baud=_FAST))) as line:
         line.write(b"\rh3\r")
         if found := _gather(line, rb": *(\d{3,4}(\.\d+)?|\d\.\d+e\+0?3) *\r\n"):
             yield f"NIRONE, from {float(found[1]):g} nm", {"driver": "nirone"}
@@ -100,8 +103,9 @@ def _spectrometer(settings: SerialInstrument) -> Iterator[Identity]:
 def _hamilton(settings: SerialInstrument) -> Iterator[Identity]:
     bus = hamilton.Hamilton(driver="", port=settings.port)
     with closing(Line(bus)) as line:
-        for address in range(1, 33):
-            bus = replace(bus, address=address, timeout=Duration(_ANSWER if address == 1 else 0.1))
+        for address in range(1, hamilton.LAST_ADDRESS + 1):
+            timeout = Duration(_ANSWER if address == 1 else _NEXT_ADDRESS)
+            bus = replace(bus, address=address, timeout=timeout)
             with suppress(InstrumentError):
                 try:
                     found = _arc(ModbusDevice(line, bus))

@@ -153,3 +153,8 @@ def check_scaling(scale: float, offset: float) -> None:
 
 def rescaled(value: float, scale: float, offset: float) -> float:
     return float(f"{value * scale + offset:.12g}")  # without the noise of binary fractions
+
+
+def float32_digits(value: float) -> float:
+    """Rounded to the seven digits that a 32-bit float holds."""
+    return float(f"{value:.7g}")

@@ -25,7 +25,11 @@ TCP = "tcp://"  # a port of Modbus TCP, which is opened like a device server's s
 MODBUS_PORT = 502
 SLICE = 0.25  # seconds: the longest wait that does not look for a request to stop
 GARBLED = "Its reply is garbled: check the baud rate and the wiring"
-_CHUNK = 65_536
+_CHUNK = 65_536  # bytes that one read asks for
+_FULL_TERMINAL = 4095  # bytes: the most that Linux gives from a terminal in one read
+_WRITE_TIMEOUT = 5.0  # seconds
+_LONGEST_DISCARD = 1.0  # seconds, for a sender that never falls quiet
+_POLL = 0.05  # seconds, for a port that select() cannot wait on
 _BUSY = (errno.EAGAIN, errno.EBUSY)
 
 
@@ -59,7 +63,8 @@ class Line:
         self.settings = settings
         self._stopping = stopping or Event()
         self._port: serial.SerialBase | None = None
-        self._selectable = False
+        self._descriptor: int | None = None  # of an open port that select() can wait on
+        self._expects_more = False  # whether the last read filled the terminal's buffer
         self._unread = bytearray()
 
     def open(self) -> serial.SerialBase:
@@ -67,7 +72,7 @@ class Line:
             settings = self.settings
             url = pyserial_url(settings.port)
             remote = url.startswith("rfc2217://")
-            self._selectable = sys.platform != "win32" and (
+            selectable = sys.platform != "win32" and (
                 "://" not in url or url.startswith("socket://")
             )
             try:
@@ -76,16 +81,17 @@ class Line:
                     baudrate=settings.baud,
                     parity=settings.parity[0].upper(),
                     stopbits=settings.stop_bits,
-                    timeout=0 if self._selectable else 0.05,
-                    write_timeout=None if remote else 5,  # pyserial refuses it for RFC 2217
+                    timeout=0 if selectable else _POLL,
+                    write_timeout=None if remote else _WRITE_TIMEOUT,  # RFC 2217 takes none
                     exclusive=True,
                 )
             except _LOST as error:
                 raise _cannot_open(settings.port, error) from error
+            self._descriptor = self._port.fileno() if selectable else None
         return self._port
 
     def close(self) -> None:
-        port, self._port = self._port, None
+        port, self._port, self._descriptor = self._port, None, None
         self._unread.clear()
         if port is not None:
             with suppress(*_LOST):
@@ -95,6 +101,9 @@ class Line:
         piece = max(self.settings.baud // 10, 64)  # a second's worth, well within the timeout
         port = self.open()
         try:
+            if self._descriptor is not None:  # pyserial's write costs a select() too
+                with suppress(BlockingIOError):
+                    data = data[os.write(self._descriptor, data) :]
             for start in range(0, len(data), piece):
                 port.write(data[start : start + piece])
         except _LOST as error:
@@ -129,7 +138,7 @@ class Line:
 
     def discard(self, quiet: float = 0.0) -> bool:
         """Drops input until none has come for `quiet` seconds. True if there was any."""
-        deadline, found = time.monotonic() + quiet + 1, False
+        deadline, found = time.monotonic() + quiet + _LONGEST_DISCARD, False
         while time.monotonic() < deadline and self.read(quiet):
             found = True
         return found
@@ -152,8 +161,8 @@ class Line:
         try:
             while not self._stopping.is_set():
                 left = max(deadline - time.monotonic(), 0)
-                if self._selectable:
-                    data = _read_descriptor(port.fileno(), min(left, SLICE))
+                if self._descriptor is not None:
+                    data = self._read_descriptor(self._descriptor, min(left, SLICE))
                 else:
                     data = port.read(port.in_waiting or int(left > 0))  # type: ignore[attr-defined]
                 if data or not left:
@@ -161,6 +170,19 @@ class Line:
         except _LOST as error:
             raise self._lost() from error
         raise Stopped
+
+    def _read_descriptor(self, descriptor: int, timeout: float) -> bytes:
+        """Cheaper than pyserial's own read, which matters as a spectrum comes in many pieces."""
+        data = b""
+        if self._expects_more:
+            with suppress(BlockingIOError):
+                data = os.read(descriptor, _CHUNK)
+        if not data and select.select([descriptor], [], [], timeout)[0]:
+            data = os.read(descriptor, _CHUNK)
+            if not data:
+                raise OSError("ready, but with nothing to read")
+        self._expects_more = len(data) >= _FULL_TERMINAL
+        return data
 
     def _lost(self) -> PortError:
         self.close()
@@ -176,15 +198,6 @@ def pyserial_url(port: str) -> str:
         raise ValueError("port must be tcp://HOST:PORT")
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
     return f"socket://{host}:{parts.port or MODBUS_PORT}"
-
-
-def _read_descriptor(descriptor: int, timeout: float) -> bytes:
-    """Cheaper than pyserial's own read. That matters, as a terminal gives only 4 kB at a time."""
-    if not select.select([descriptor], [], [], timeout)[0]:
-        return b""
-    if not (data := os.read(descriptor, _CHUNK)):
-        raise OSError("ready, but with nothing to read")
-    return data
 
 
 def _cannot_open(port: str, error: Exception) -> PortError:

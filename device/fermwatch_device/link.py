@@ -5,13 +5,23 @@ docs/instruments/spectrum-link.md is its specification.
 
 import math
 import struct
-from enum import IntEnum
 from zlib import crc32
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from fermwatch_device.samples import MAX_POINTS, RAMAN, Axis, AxisUnit, Fault, Spectrum
+from fermwatch_device.samples import (
+    MAX_POINTS,
+    MAX_POSITION,
+    RAMAN,
+    Axis,
+    AxisUnit,
+    Fault,
+    Floats,
+    Spectrum,
+    is_monotonic,
+)
 
 MAGIC, VERSION = b"\xf5FWL", 1
 _HEAD = struct.Struct("<4sBBIQ")  # magic, version, kind, length of the body, id
@@ -19,15 +29,12 @@ _CRC = struct.Struct("<I")
 _HEADER = _HEAD.size + _CRC.size
 _SPECTRUM = struct.Struct("<IdBBBB")  # points, age, value size, axis form, axis unit, y unit size
 _UNITS: tuple[AxisUnit, ...] = ("", "nm", "cm-1", RAMAN)
+_SPECTRUM_KIND, _ACK_KIND, _FAULT_KIND = 1, 2, 3
 _NO_AXIS, _EVEN, _LISTED = range(3)
-MAX_BODY = _SPECTRUM.size + 255 + 16 * MAX_POINTS
+_MAX_UNIT = 255  # bytes
+_VALUE_TYPES: dict[int, np.dtype[np.floating]] = {4: np.dtype("<f4"), 8: np.dtype("<f8")}
+MAX_BODY = _SPECTRUM.size + _MAX_UNIT + 16 * MAX_POINTS
 MAX_REASON = 500  # bytes
-
-
-class Kind(IntEnum):
-    SPECTRUM = 1
-    ACK = 2
-    FAULT = 3
 
 
 class Frame(Struct, frozen=True):
@@ -38,11 +45,11 @@ class Frame(Struct, frozen=True):
 def encode(content: Spectrum | Fault | None, id: int = 0) -> bytes:
     """A whole frame. Nothing is rounded: values take four bytes only if that loses nothing."""
     if content is None:
-        kind, body = Kind.ACK, b""
+        kind, body = _ACK_KIND, b""
     elif isinstance(content, Fault):
-        kind, body = Kind.FAULT, content.reason.encode(errors="replace")[:MAX_REASON]
+        kind, body = _FAULT_KIND, content.reason.encode(errors="replace")[:MAX_REASON]
     else:
-        kind, body = Kind.SPECTRUM, _spectrum_body(content)
+        kind, body = _SPECTRUM_KIND, _spectrum_body(content)
     head = _HEAD.pack(MAGIC, VERSION, kind, len(body), id)
     return b"".join((head, _CRC.pack(crc32(head)), body, _CRC.pack(crc32(body, crc32(head)))))
 
@@ -59,7 +66,7 @@ def _spectrum_body(spectrum: Spectrum) -> bytes:
         ends = axis.points[[0, -1]]
         even = np.allclose(np.linspace(ends[0], ends[1], count), axis.points, rtol=1e-13, atol=0)
         form, points = (_EVEN, ends) if even else (_LISTED, axis.points)
-    y_unit, unit = spectrum.y_unit.encode()[:255], _UNITS.index(axis.unit if axis else "")
+    y_unit, unit = spectrum.y_unit.encode()[:_MAX_UNIT], _UNITS.index(axis.unit if axis else "")
     fixed = _SPECTRUM.pack(count, max(spectrum.age, 0), values.itemsize, form, unit, len(y_unit))
     return b"".join((fixed, y_unit, points.astype("<f8").tobytes(), values.tobytes()))
 
@@ -75,27 +82,41 @@ class Decoder:
         self.buffer = bytearray()
         self._size = 0  # of the frame whose header starts the buffer; 0 if there is none
         self._searched = 0
-        self._axis: tuple[tuple[int, int, bytes], Axis] | None = None
+        self._axis: tuple[tuple[int, int, bytearray], Axis] | None = None
 
     def feed(self, data: bytes) -> list[Frame]:
         buffer, frames = self.buffer, []
         buffer += data
-        while True:
+        while buffer:
             start, size = self._next_header()
             if self._size and self._size <= (start if size else len(buffer)):
-                head, body = buffer[: _HEAD.size], bytes(buffer[_HEADER : self._size - _CRC.size])
-                if crc32(body, crc32(head)) == _CRC.unpack_from(buffer, _HEADER + len(body))[0]:
-                    frames.append(self._frame(head, body))
-                    del buffer[: self._size]
-                    self._searched = 0
-                self._size = 0
+                if frame := self._take_frame():
+                    frames.append(frame)
                 continue
-            if size or not self._size:
+            if size or not self._size:  # what comes before `start` can be no frame
                 self.dropped += start
                 del buffer[:start]
                 self._size, self._searched = size, 1 if size else 0
             if not size:
-                return frames
+                break
+        return frames
+
+    def _take_frame(self) -> Frame | None:
+        """The frame that starts the buffer, unless its CRC is wrong."""
+        buffer, end, self._size = self.buffer, self._size - _CRC.size, 0
+        body = buffer[_HEADER:end]
+        (head_crc,) = _CRC.unpack_from(buffer, _HEAD.size)
+        if crc32(body, head_crc) != _CRC.unpack_from(buffer, end)[0]:
+            return None
+        _, version, kind, _, id = _HEAD.unpack_from(buffer)
+        del buffer[: end + _CRC.size]
+        self._searched = 0
+        if version != VERSION:
+            return Frame(0, Fault(f"It sends spectrum-link version {version}: update Fermwatch"))
+        try:
+            return Frame(id, self._content(kind, body, id))
+        except ValueError as error:
+            return Frame(id, Fault(f"It sent a frame that makes no sense: {error}"))
 
     def _next_header(self) -> tuple[int, int]:
         """Its place and its frame's size; or the first place where one may yet start, and 0."""
@@ -113,49 +134,46 @@ class Decoder:
         self._searched = start if start >= 0 else max(len(buffer) - len(MAGIC) + 1, self._searched)
         return self._searched, 0
 
-    def _frame(self, head: bytearray, body: bytes) -> Frame:
-        _, version, kind, _, id = _HEAD.unpack(head)
-        if version != VERSION:
-            return Frame(0, Fault(f"It sends spectrum-link version {version}: update Fermwatch"))
-        if kind == Kind.ACK:
-            return Frame(id, None)
-        if kind == Kind.FAULT:
-            reason = body[:MAX_REASON].decode(errors="replace")
-            return Frame(id, Fault(reason or "The sender reports a fault"))
-        try:
-            if kind != Kind.SPECTRUM:
-                raise ValueError(f"its kind, {kind}, is unknown")
-            return Frame(id, self._spectrum(body))
-        except ValueError as error:
-            return Frame(id, Fault(f"It sent a frame that makes no sense: {error}"))
+    def _content(self, kind: int, body: bytearray, id: int) -> Spectrum | Fault | None:
+        if kind == _SPECTRUM_KIND:
+            return self._spectrum(body, id)
+        if kind == _FAULT_KIND:
+            return Fault(body[:MAX_REASON].decode(errors="replace") or "The sender reports a fault")
+        if kind == _ACK_KIND:
+            return None
+        raise ValueError(f"its kind, {kind}, is unknown")
 
-    def _spectrum(self, body: bytes) -> Spectrum:
+    def _spectrum(self, body: bytearray, id: int) -> Spectrum:
         if len(body) < _SPECTRUM.size:
             raise ValueError("it is too short")
         count, age, width, form, unit, text = _SPECTRUM.unpack_from(body)
         if not 2 <= count <= MAX_POINTS or not 0 <= age < math.inf:
             raise ValueError("its number of points or its age is out of range")
-        if width not in (4, 8) or form > _LISTED or unit >= len(_UNITS):
+        if width not in _VALUE_TYPES or form > _LISTED or unit >= len(_UNITS):
             raise ValueError("its value size, axis form or axis unit is unknown")
         axis_at = _SPECTRUM.size + text
         values_at = axis_at + 8 * (0, 2, count)[form]
         if len(body) != values_at + width * count:
             raise ValueError("its length does not match its number of points")
-        with np.errstate(invalid="ignore"):
-            values = np.frombuffer(body, f"<f{width}", count, values_at).astype(np.float64)
+        values = _widened(np.frombuffer(body, _VALUE_TYPES[width], count, values_at))
         axis = self._shared_axis(count, unit, body[axis_at:values_at]) if form else None
-        return Spectrum(values, axis, body[_SPECTRUM.size : axis_at].decode(errors="replace"), age)
+        y_unit = body[_SPECTRUM.size : axis_at].decode(errors="replace")
+        return Spectrum(values, axis, y_unit, age, id)
 
-    def _shared_axis(self, count: int, unit: int, raw: bytes) -> Axis:
+    def _shared_axis(self, count: int, unit: int, raw: bytearray) -> Axis:
         if self._axis is None or self._axis[0] != (count, unit, raw):
             points = np.frombuffer(raw, "<f8").astype(np.float64)
-            least = -1e9 if _UNITS[unit] == RAMAN else 0
-            if not np.all((points >= least) & (points < 1e9)):
+            least = -MAX_POSITION if _UNITS[unit] == RAMAN else 0
+            if not np.all((points >= least) & (points < MAX_POSITION)):
                 raise ValueError("its axis holds a negative or impossible number")
             if len(points) != count:
                 points = np.linspace(points[0], points[1], count)
-            steps = np.diff(points)
-            if not (np.all(steps > 0) or np.all(steps < 0)):
+            if not is_monotonic(points):
                 raise ValueError("its axis neither rises nor falls throughout")
             self._axis = (count, unit, raw), Axis(points, _UNITS[unit])
         return self._axis[1]
+
+
+@np.errstate(invalid="ignore")  # for a signalling NaN
+def _widened(values: NDArray[np.floating]) -> Floats:
+    return values.astype(np.float64)

@@ -13,6 +13,7 @@ from fermwatch_device.drivers import hamilton
 from fermwatch_device.drivers.modbus import Register, decode
 from fermwatch_device.emulators.modbus import ArcSensor, MappedSensor, ModbusBus, with_crc
 from fermwatch_device.errors import InstrumentError
+from fermwatch_device.line import Line
 from fermwatch_device.samples import Fault, Reading
 from fermwatch_device.status import Status
 from fermwatch_device.transport.modbus import ModbusDevice
@@ -231,3 +232,24 @@ def test_the_driver_reads_a_pymodbus_server_through_a_url(tmp_path):
         with serving(device, port, framer=FramerType.RTU):
             read = bench.next(lambda sample: isinstance(sample, tuple))
     assert read == (Reading("temperature", 25), Reading("ph", 7))
+
+
+def test_pymodbus_takes_every_kind_of_write_as_rtu():
+    port = free_port()
+    bits = [SimData(0, values=[False] * 16, datatype=DataType.BITS)]
+    words = [SimData(0, values=[0, 0, 0], datatype=DataType.REGISTERS)]
+    settings = instrument("modbus", f"socket://127.0.0.1:{port}", registers=SUPMEA, timeout=5.0)
+    with serving(SimDevice(1, (bits, bits, words, words)), port, framer=FramerType.RTU):
+        device = ModbusDevice(Line(settings), settings)
+        device.write_coil(9, True)
+        device.write_register(0, 65_535)
+        device.write_registers(1, [1, 700])
+        assert device.read_bits(0, 11) == [at == 9 for at in range(11)]
+        assert device.read(0, 3) == h("FFFF 0001 02BC")
+        device.close()
+
+
+@pytest.mark.parametrize("reply", ["02 06 0004 0384", "01 06 0005 0384", "01 06 0004 0000"])
+def test_a_write_is_confirmed_only_by_its_own_echo(reply):
+    with pytest.raises(InstrumentError):
+        ModbusDevice(ScriptedLine(PH, [with_crc(h(reply))]), PH).write_register(4, 900)

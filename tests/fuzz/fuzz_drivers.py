@@ -6,7 +6,6 @@ PYTHONPATH=tests python tests/fuzz/fuzz_drivers.py link -max_total_time=300 -tim
 import math
 import struct
 import sys
-import time
 from contextlib import suppress
 from zlib import crc32
 
@@ -93,6 +92,5 @@ def fuzz_duration(data):
 
 if __name__ == "__main__":
     target = globals()[f"fuzz_{sys.argv.pop(1)}"]
-    time.sleep = lambda _: None  # minimalmodbus keeps a silence between frames
     atheris.Setup(sys.argv, atheris.instrument_func(target))
     atheris.Fuzz()

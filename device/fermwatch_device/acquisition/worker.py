@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Event, Lock, Thread
@@ -26,6 +27,8 @@ Done = Callable[[bool, str, dict[str, Any]], None]
 Request = tuple[Key, str, dict[str, Any], Done]
 
 RETRY = 0.1  # seconds before the second try, which spares the operator a single garbled reply
+_HAND_OVER = 2.0  # seconds that a worker waits for the one before it to release the port
+_DUE = attrgetter("due")
 _STOPPED = "The instrument was stopped"
 
 
@@ -80,10 +83,10 @@ class Worker(Thread):
 
     def run(self) -> None:
         while self._predecessors:  # they may still hold the port
-            self._predecessors.pop().join(2)
+            self._predecessors.pop().join(_HAND_OVER)
         try:
             while not self._stopping.is_set():
-                member = min(self._members.values(), key=lambda member: member.due)
+                member = min(self._members.values(), key=_DUE)
                 wait = member.due - time.monotonic()
                 if wait <= 0 and self._requests.empty():
                     self._poll(member)

@@ -5,6 +5,7 @@ Register numbers are those on the wire, one less than in Hamilton's manuals.
 
 import math
 import struct
+from array import array
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -12,6 +13,7 @@ from msgspec import Meta
 
 from fermwatch_device.driver import Driver, Station
 from fermwatch_device.errors import InstrumentError
+from fermwatch_device.instrument import float32_digits
 from fermwatch_device.samples import Fault, Reading, Sample
 from fermwatch_device.status import Status
 from fermwatch_device.transport.modbus import Declined, ModbusDevice, ModbusInstrument
@@ -21,6 +23,7 @@ CHANNEL_NAME, SENSOR_NAME = 2079, 1287
 STANDARD_CALIBRATION, PRODUCT_CALIBRATION = 5157, 5317  # each: status, unit and value
 # A product calibration is active, begun or assigned (manual 624300/05, 2.5.4 and 2.7.3.2.2).
 PRODUCT_CALIBRATION_IN_USE = 0x1C000000
+LAST_ADDRESS = 32
 NOT_MEASURING = -999.0
 BEYOND_MEASURING, BEYOND_OPERATING, CALIBRATION, WARNING, ERROR = 1, 2, 4, 8, 16
 KELVIN, CELSIUS, FAHRENHEIT, PH, MILLIVOLT = 0x2, 0x4, 0x8, 0x1000, 0x200000
@@ -50,7 +53,9 @@ class Channel(NamedTuple):
 
 def words(data: bytes) -> bytes:
     """Swaps each pair of bytes, which turns Hamilton's numbers and text little-endian, or back."""
-    return bytes(data[at ^ 1] for at in range(len(data)))
+    pairs = array("H", data)
+    pairs.byteswap()
+    return pairs.tobytes()
 
 
 def channel(data: bytes) -> Channel:
@@ -78,7 +83,7 @@ def describe(data: bytes, meanings: Meanings) -> str:
 class Hamilton(ModbusInstrument, frozen=True, kw_only=True):
     baud: int = 19_200
     stop_bits: Literal[1, 2] = 2
-    address: Annotated[int, Meta(ge=1, le=32)] = 1
+    address: Annotated[int, Meta(ge=1, le=LAST_ADDRESS)] = 1
 
 
 class HamiltonPh(Hamilton, frozen=True, kw_only=True):
@@ -135,7 +140,7 @@ class _ArcDriver(Driver[H]):
         return self._primary(name, main), temperature
 
     def _primary(self, name: str, main: Channel) -> Reading:
-        value = float(f"{main.value:.7g}")  # all that a 32-bit float holds
+        value = float32_digits(main.value)
         if main.status & (BEYOND_MEASURING | BEYOND_OPERATING):
             return Reading(name, None, Status.OFF_SPEC, "The sensor is too hot or cold to measure")
         if not main.least <= main.value <= main.most:

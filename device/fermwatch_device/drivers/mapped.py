@@ -1,4 +1,4 @@
-"""What drivers share whose quantities a config maps: from a raw number to a reading."""
+"""From a raw number to a reading, for drivers whose quantities are listed in the config."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,7 @@ class Mapped(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def reading(self, quantity: str, raw: float) -> Reading:
         is_scaled = self.scale != 1 or self.offset != 0
         value = rescaled(raw, self.scale, self.offset) if is_scaled else float(raw)
-        if any(_is_same(raw, each) for each in self.invalid) or not math.isfinite(value):
+        if not math.isfinite(value) or (self.invalid and self._is_invalid(raw)):
             return failed(quantity, f"The sensor has no value for {quantity}")
         unit, least, most = _USUAL.get(quantity, _ANY)
         if unit and self.unit and not same_unit(unit, self.unit):
@@ -44,6 +44,9 @@ class Mapped(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             cause = f"It gives {value:g} for {quantity}, which cannot be"
             return failed(quantity, f"{cause}: check the probe and the map")
         return Reading(quantity, value)
+
+    def _is_invalid(self, raw: float) -> bool:
+        return any(_is_same(raw, each) for each in self.invalid)
 
 
 def units_of(quantities: Mapping[str, Mapped]) -> dict[str, str]:
@@ -59,8 +62,8 @@ def failed(quantity: str, reason: str) -> Reading:
 
 def as_sample(readings: Sequence[Reading]) -> Sample:
     """`readings` holds every quantity. They are one fault only if they have one cause."""
-    reason = readings[0].reason or ""
-    if all(one == failed(one.quantity, reason) for one in readings):
+    reason = readings[0].reason
+    if reason and all(one == failed(one.quantity, reason) for one in readings):
         return Fault(reason)
     return tuple(readings)
 

@@ -9,6 +9,7 @@ from msgspec import Meta
 from fermwatch_device.driver import Driver, Station
 from fermwatch_device.drivers.mapped import MAX_QUANTITIES, Mapped, as_sample, failed, units_of
 from fermwatch_device.errors import InstrumentError
+from fermwatch_device.instrument import float32_digits
 from fermwatch_device.samples import Reading, Sample
 from fermwatch_device.transport.modbus import (
     COILS,
@@ -64,9 +65,7 @@ class Register(Mapped, frozen=True):
 
 def decode(quantity: str, register: Register, data: bytes) -> Reading:
     (raw,) = struct.unpack(register.format, register.reorder(data))
-    if register.type == "float32":
-        raw = float(f"{raw:.7g}")  # all that it holds
-    return register.reading(quantity, raw)
+    return register.reading(quantity, float32_digits(raw) if register.type == "float32" else raw)
 
 
 class Request(NamedTuple):
@@ -111,6 +110,7 @@ class ModbusDriver(Driver[Modbus]):
         super().__init__(settings, station)
         self._device = ModbusDevice(station.line, settings)
         self._after_failure = False
+        self._sizes = {name: 2 * one.count for name, one in settings.registers.items()}  # bytes
         # Small serial sensors may take an address for a command, and ignore a longer request.
         if settings.is_tcp if settings.join is None else settings.join:
             self._requests = joined_requests(settings.registers)
@@ -145,7 +145,7 @@ class ModbusDriver(Driver[Modbus]):
         for quantity in request.quantities:
             register = self.settings.registers[quantity]
             at = 2 * (register.address - request.start)
-            readings.append(decode(quantity, register, data[at : at + 2 * register.count]))
+            readings.append(decode(quantity, register, data[at : at + self._sizes[quantity]]))
         return readings
 
     def _fetch(self, request: Request) -> bytes:

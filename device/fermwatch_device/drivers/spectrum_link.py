@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from fermwatch_device import link
 from fermwatch_device.driver import Details, Station
 from fermwatch_device.drivers.streaming import StreamDriver, Streaming
-from fermwatch_device.samples import Sample, Spectrum
+from fermwatch_device.samples import Sample
 
 _LAST_ID = "last-id.v1"
 
@@ -31,7 +29,7 @@ class LinkDriver(StreamDriver[SpectrumLink]):
             if (sample := frame.content) is None:
                 continue
             if not frame.id or frame.id != self._last_id:  # else our acknowledgement was lost
-                yield replace(sample, id=frame.id) if isinstance(sample, Spectrum) else sample
+                yield sample
             if frame.id:
                 self._remember(frame.id)
                 self.station.line.write(link.encode(None, frame.id))

@@ -16,6 +16,7 @@ from fermwatch_device.drivers.opcua.session import KEEP_ALIVE, LoginRefused, Ses
 from fermwatch_device.drivers.opcua.settings import OpcUaSettings
 from fermwatch_device.durations import MINUTE, spoken
 from fermwatch_device.errors import InstrumentError
+from fermwatch_device.instrument import float32_digits
 from fermwatch_device.line import SLICE
 from fermwatch_device.samples import (
     MAX_POINTS,
@@ -163,7 +164,7 @@ class ValuesDriver(_Subscriber):
             found = "an array" if isinstance(content, list) else payloads.shown(content)
             return failed(quantity, f"{variable.id} is {found}, not a number")
         if value.Value and value.Value.VariantType is ua.VariantType.Float:
-            raw = float(f"{raw:.7g}")  # all that it holds
+            raw = float32_digits(raw)
         reading = variable.reading(quantity, raw)
         return (
             reading if reading.value is None else Reading(quantity, reading.value, status, reason)
