@@ -18,7 +18,7 @@ Commands = Mapping[str, Mapping[str, str]]
 
 EXTRAS = {
     "formats": ("brukeropus", "python_calamine", "spcfile", "spectrochempy_omnic"),
-    "dashboard": ("nicegui",),
+    "dashboard": ("starlette", "uvicorn", "websockets"),
     "notify": ("apprise",),
     "plant": ("asyncua", "cryptography", "prometheus_client"),
     "train": ("matplotlib", "onnx", "scipy", "sklearn", "threadpoolctl"),

@@ -22,6 +22,9 @@ class Backfill:
     def rewind(self) -> None:
         self._cursor = 0
 
+    def pause(self, seconds: float) -> None:
+        self._due = time.monotonic() + seconds
+
     def stop(self) -> None:
         self._cursor = None
 

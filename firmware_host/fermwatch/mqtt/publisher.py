@@ -26,6 +26,9 @@ RETRY_REFUSED = 300.0  # seconds
 # if its queues are unlimited, and other messages must get through between two tries.
 # The rest begins anew with each connection, and is long enough for that to count as lasting.
 REST = 5.0
+# A broker that was killed has forgotten its subscribers. They double their pause between tries, so
+# they are back within the length of the outage. The back-fill waits for that, and a little more.
+SUBSCRIBER_MARGIN, MOST_SUBSCRIBER_WAIT = 1.0, 15.0  # seconds
 
 
 class Publisher:
@@ -42,6 +45,7 @@ class Publisher:
         self._retry_at, self._generation = 0.0, store.backlog_generation
         self._refused_topics: set[str] = set()
         self._resting: dict[str, float] = {}  # topics, and until when
+        self._outage_began: float | None = None
 
     def publish(self, record: int | None, topic: str, payload: bytes, retain: bool) -> None:
         """Sends a live message. `record` is its id in the store, if it could be stored."""
@@ -143,8 +147,12 @@ class Publisher:
         self._send_status(b"online")
         self.repeat()
         self._start_backfill()
+        if self._outage_began is not None:
+            outage, self._outage_began = time.monotonic() - self._outage_began, None
+            self._backfill.pause(min(outage + SUBSCRIBER_MARGIN, MOST_SUBSCRIBER_WAIT))
 
     def disconnected(self) -> None:
+        self._outage_began = self._outage_began or time.monotonic()
         self._on_the_way.clear()
         self._backfill.on_the_way.clear()
 
