@@ -1,13 +1,27 @@
-"""Builds an ONNX graph from arithmetic that reads like numpy."""
+"""Builds an ONNX graph from arithmetic that reads like numpy.
 
-from typing import Any
+A node runs its graph once, on cold caches. Each operation then costs one or two microseconds,
+however small it is, and so do 10 kB of weights. Graphs are written to have few of both.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, compose, helper, numpy_helper
 
+from fermwatch_device.samples import Floats
+
 OPSET, IR_VERSION = 18, 8  # old enough for every onnxruntime that Fermwatch accepts
+MAX_FOLDED = 2000  # weights; up to this size, one matrix is quicker than two in a row
+
+
+class LinearStep(NamedTuple):
+    source: "Tensor"
+    weights: Floats
+    offset: Floats
 
 
 class Tensor:
@@ -15,21 +29,44 @@ class Tensor:
 
     def __init__(self, graph: "Graph", name: str, dtype: type[np.generic]) -> None:
         self.graph, self.name, self.dtype = graph, name, dtype
+        self._made_by: LinearStep | None = None
 
     def op(self, kind: str, *others: "Tensor | ArrayLike", **attributes: Any) -> "Tensor":
         """Any ONNX operator. Integer arrays and tuples stay integers, for axes and indices."""
         names = [self.name, *(self._operand(other) for other in others)]
-        result = Tensor(self.graph, f"t{len(self.graph.nodes)}", self.dtype)
+        dtype = np.bool_ if kind == "Equal" else self.dtype
+        result = Tensor(self.graph, f"t{len(self.graph.nodes)}", dtype)
         self.graph.nodes.append(helper.make_node(kind, names, [result.name], **attributes))
         return result
 
     def cast(self, dtype: type[np.generic]) -> "Tensor":
+        if dtype is self.dtype:
+            return self
         result = self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
         return Tensor(self.graph, result.name, dtype)
 
-    def affine(self, weights: ArrayLike, offset: ArrayLike) -> "Tensor":
-        """`self @ weights + offset` in one node."""
-        return self.op("Gemm", np.asarray(weights, float), np.asarray(offset, float))
+    def affine(self, weights: ArrayLike, offset: ArrayLike = 0.0) -> "Tensor":
+        """`self @ weights + offset` in one node. Small steps in a row are folded into one."""
+        matrix = np.asarray(weights, float)
+        shift = np.full(matrix.shape[1], offset, float)
+        if (last := self._made_by) and len(last.weights) * len(shift) <= MAX_FOLDED:
+            return last.source.affine(last.weights @ matrix, last.offset @ matrix + shift)
+        result = self.affine_onto(matrix, shift) if shift.any() else self._product(matrix)
+        result._made_by = LinearStep(self, matrix, shift)
+        return result
+
+    def affine_onto(self, weights: ArrayLike, base: "Tensor | Floats") -> "Tensor":
+        """`self @ weights + base` in one node."""
+        return self._product(np.asarray(weights, float), base)
+
+    def _product(self, weights: Floats, *base: "Tensor | Floats") -> "Tensor":
+        """A tall matrix is stored transposed, so that it is read in long runs."""
+        if len(weights) > weights.shape[1]:
+            return self.op("Gemm", weights.T, *base, transB=1)
+        return self.op("Gemm", weights, *base)
+
+    def squared(self) -> "Tensor":
+        return self * self
 
     def columns(self, indices: ArrayLike) -> "Tensor":
         """Those columns. A slice is several times as quick as a gather."""
@@ -66,6 +103,27 @@ class Tensor:
         array = np.asarray(value)
         indices = array.dtype.kind == "i" and array.ndim > 0
         return self.graph.constant(array, np.int64 if indices else self.dtype).name
+
+
+class Kinks:
+    """Functions of one column that are straight between given knots.
+
+    Each is a weighted sum of the column's maxima with those knots, so each takes one node.
+    """
+
+    def __init__(self, column: Tensor, knots: ArrayLike) -> None:
+        inner = np.unique(np.asarray(knots, float))
+        step = np.ptp(inner) or 1.0
+        self._points = np.r_[inner[0] - step, inner, inner[-1] + step]
+        self._floors = np.r_[-np.inf, inner]
+        self._maxima = column.op("Max", self._floors)
+
+    def __call__(self, function: Callable[[Floats], Floats]) -> Tensor:
+        """`function` must bend at no other points than the knots."""
+        heights = function(self._points)
+        bends = np.diff(np.diff(heights) / np.diff(self._points), prepend=0)
+        offset = heights[0] - np.maximum(self._points[0], self._floors) @ bends
+        return self._maxima.affine(bends[:, None], offset)
 
 
 class Graph:

@@ -8,7 +8,7 @@ from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
 from fermwatch_export.spectra.extrapolation import Guide, Stretch
 from fermwatch_export.spectra.gmr import Mixture, mixtures_graph
-from fermwatch_export.spectra.members import Member, Name, each_graph, predict_each, scores_graph
+from fermwatch_export.spectra.members import Member, Name, Scores, each_graph, predict_each
 
 DISAGREEMENT = 2.0  # members share part of their error, so their spread understates it
 
@@ -44,22 +44,22 @@ class Blend:
         return values, variances
 
     def graph(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        guides = [self.guide.member] if self.guide else []
-        scores, columns = scores_graph(list(dict.fromkeys([*self.members.values(), *guides])), x)
-        own = {member: columns[member] for member in self.members.values()}
+        """As `predict`. One member that is no mixture has no variance."""
+        members = list(self.members.values())
+        scores = Scores([*members, self.guide.member] if self.guide else members, x)
         variance: Tensor | None = None
         if lone := self.lone_mixture:
-            value, variance = mixtures_graph([lone[1]], scores, columns[lone[0]][None])
+            member, mixture = lone
+            value, variance = mixtures_graph([mixture], scores.of(member))
         else:
-            value, order = each_graph(scores, own)
-            if len(order) > 1:
-                shares = {member: self.weights[name] for name, member in self.members.items()}
-                each, weights = value, np.array([[shares[member]] for member in order])
-                value = each @ weights
-                apart = each - value
-                variance = (apart * apart) @ (DISAGREEMENT * weights)
+            each = each_graph(members, scores)
+            weights = np.array([[self.weights[name]] for name in self.members])
+            value = each.affine(weights)
+            if len(members) > 1:
+                apart = each.affine(np.eye(len(members)) - weights)
+                variance = apart.squared().affine(DISAGREEMENT * weights)
         if self.stretch:
             value = self.stretch.graph(value)
         if self.guide:
-            value = self.guide.graph(value, scores.columns(columns[self.guide.member]))
+            value = self.guide.graph(value, scores.of(self.guide.member))
         return value, variance

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from fermwatch_device.samples import Floats
-from fermwatch_export.graph import Graph
+from fermwatch_export.graph import Graph, Kinks
 from fermwatch_export.spectra.domain import Domain
 from fermwatch_export.spectra.folds import Mask
 from fermwatch_export.spectra.intervals import Interval, Predictions, fit_interval
@@ -33,19 +33,19 @@ class Calibration:
     def predict(self, x: Floats) -> Floats:
         """Value, lower and upper bound, T² and Q: the columns of the graph's output."""
         values, variances = self.nested.blend.predict(x)
-        beyond = values - values.clip(*self.training.ends)
-        distances = self.domain.distances(x[:, : self.training.layout.points], beyond)
+        distances = self.domain.distances(x[:, : self.training.layout.points], values)
         half = self.interval.half_widths(Predictions(values, variances, distances))
         return np.column_stack([values, values - half, values + half, distances])
 
-    def graph(self) -> onnx.ModelProto:
+    def graph(self, precision: type[np.generic] = np.float64) -> onnx.ModelProto:
+        """`precision` is that of T² and Q. The value is always worked out in double precision."""
         layout = self.training.layout
         graph = Graph(layout.points + layout.probes)
         value, variance = self.nested.blend.graph(graph.x)
-        beyond = value - value.op("Clip", *self.training.ends)
+        of_value = Kinks(value, [*self.domain.knots, self.interval.middle])
         spectrum = graph.x.columns(np.arange(layout.points)) if layout.probes else graph.x
-        distances = self.domain.graph(spectrum, beyond)
-        bounds = self.interval.graph(value, variance, distances)
+        distances = self.domain.graph(spectrum, of_value, precision)
+        bounds = self.interval.graph(value, of_value, variance, distances)
         return graph.finish(bounds.beside(distances))
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fermwatch_device.samples import Floats
-from fermwatch_export.graph import Tensor
+from fermwatch_export.graph import Kinks, Tensor
 from fermwatch_export.spectra.ageing import changes, some_rows
 from fermwatch_export.spectra.layout import Layout
 from fermwatch_export.spectra.pca import principal_axes
@@ -25,32 +25,58 @@ class Domain:
     variances: Floats  # along each axis
     limits: Floats  # at which T² and Q give a warning
     analyte: Floats  # what one unit more of the analyte adds to a spectrum
-    span: float  # of the lab values
+    ends: tuple[float, float]  # the lowest and the highest lab value
 
-    def distances(self, x: Floats, beyond: Floats | float = 0.0) -> Floats:
+    @property
+    def knots(self) -> Floats:
+        """The values at which following the analyte begins and ends."""
+        lowest, highest = self.ends
+        reach = REACH * (highest - lowest)
+        return np.array([lowest - reach, lowest, highest, highest + reach])
+
+    def distances(self, x: Floats, values: Floats | None = None) -> Floats:
         """A row of T² and Q for each spectrum, as multiples of their warning limits.
 
-        More of the analyte is nothing strange. So a spectrum whose value lies `beyond` the range
+        More of the analyte is nothing strange. So a spectrum whose value lies beyond the range
         is first moved back to its edge, along the analyte's own direction. That direction
         is an estimate, and the true path may curve, so the limits grow with the distance.
         """
-        followed = np.clip(beyond, -REACH * self.span, REACH * self.span).reshape(-1, 1)
-        centred = (x - self.centre - followed * self.analyte) * self.weights
+        column = np.reshape(self.ends[0] if values is None else values, (-1, 1))
+        centred = (x - self.centre - self._followed(column) * self.analyte) * self.weights
         scores = centred @ self.axes
         rest = centred - scores @ self.axes.T
         both = np.column_stack([scores**2 @ (1 / self.variances), np.vecdot(rest, rest)])
-        distances: Floats = both / self.limits / (1 + EASING * np.abs(followed) / self.span)
+        distances: Floats = both / self.limits / self._easing(column)
         return distances
 
-    def graph(self, x: Tensor, beyond: Tensor) -> Tensor:
-        """Q is the squared length less the squared scores, which spares a second large product."""
-        followed = beyond.op("Clip", -REACH * self.span, REACH * self.span)
-        centred = (x - followed.affine(self.analyte[None], self.centre)) * self.weights
-        scores = centred @ self.axes
-        sums = np.column_stack([1 / self.variances, -np.ones(len(self.variances))])
-        squares = (scores * scores).beside(centred.op("ReduceSumSquare", (1,)))
-        easing = followed.op("Abs").affine([[EASING / self.span]], [1])
-        return squares.op("MatMul", np.vstack([sums, [0, 1]]) / self.limits) / easing
+    def graph(self, x: Tensor, of_value: Kinks, precision: type[np.generic]) -> Tensor:
+        """The analyte's direction joins the axes, so that moving a spectrum moves only its scores.
+
+        Q comes from the residual itself. As a difference of squared lengths, it would be lost in
+        single precision. Both products use one matrix, so the second finds it in the cache.
+        """
+        analyte, count = self.analyte * self.weights, len(self.variances)
+        axes = np.linalg.qr(np.column_stack([self.axes, analyte])).Q
+        shares = np.zeros((axes.shape[1], 2))  # of each squared score, in T² and in Q
+        shares[:count, 0], shares[count:, 1] = 1 / self.variances, 1
+
+        matrix = x.graph.constant(axes.T, precision)
+        centred = (x - self.centre).cast(precision) * self.weights
+        scores = centred.op("Gemm", matrix, transB=1)
+        rest = scores.op("Gemm", matrix, centred, alpha=-1.0)
+        q = rest.squared().affine(np.full((len(axes), 1), 1 / self.limits[1]))
+        moved = of_value(self._followed).cast(precision).affine_onto([-analyte @ axes], scores)
+        both = moved.squared().beside(q).affine(np.vstack([shares / self.limits, [0, 1]]))
+        return both.cast(np.float64) / of_value(self._easing)
+
+    def _followed(self, values: Floats) -> Floats:
+        """How far each value lies beyond the range, up to the reach."""
+        followed: Floats = values.clip(self.knots[0], self.knots[-1]) - values.clip(*self.ends)
+        return followed
+
+    def _easing(self, values: Floats) -> Floats:
+        span = self.ends[1] - self.ends[0] + 1e-300
+        return 1 + EASING * np.abs(self._followed(values)) / span
 
 
 def fit_axes(x: Floats, y: Floats, weights: Floats, layout: Layout, components: int) -> Domain:
@@ -71,7 +97,7 @@ def fit_axes(x: Floats, y: Floats, weights: Floats, layout: Layout, components: 
         variances=spreads**2 + 1e-12 * spreads[0] ** 2 + 1e-100,
         limits=np.ones(2),
         analyte=level @ x / (level @ level + 1e-300),
-        span=np.ptp(y) + 1e-300,
+        ends=(y.min(), y.max()),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fermwatch.models.trust import edges
 from fermwatch_device.samples import Floats
-from fermwatch_export.graph import Tensor
+from fermwatch_export.graph import Kinks, Tensor
 from fermwatch_export.spectra.members import Member, Name
 from fermwatch_export.spectra.statistics import rmse
 
@@ -28,16 +28,16 @@ class Stretch:
     ends: Floats  # each less the mean
 
     def __call__(self, values: Floats) -> Floats:
-        away = values - self.mean
-        ramp = ((away[:, None] / self.ends).max(1) - BEGIN) / (END - BEGIN)
-        stretched: Floats = values + self.gain * away * ramp.clip(0, 1)
-        return stretched
+        return values + self.gain * (values - self.mean) * self._ramp(values)
 
     def graph(self, value: Tensor) -> Tensor:
-        away, length = value - self.mean, END - BEGIN
-        ramps = away.affine([1 / self.ends / length], [-BEGIN / length])
-        ramp = ramps.op("ReduceMax", (1,)).op("Clip", 0.0, 1.0)
-        return (away * ramp).op("Gemm", [[self.gain]], value)
+        ramp = Kinks(value, self.mean + np.outer([BEGIN, END], self.ends))(self._ramp)
+        return value + value.affine([[self.gain]], -self.gain * self.mean) * ramp
+
+    def _ramp(self, values: Floats) -> Floats:
+        way = ((values[:, None] - self.mean) / self.ends).max(1)
+        ramp: Floats = ((way - BEGIN) / (END - BEGIN)).clip(0, 1)
+        return ramp
 
 
 def fit_stretch(y: Floats, residuals: Floats) -> Stretch | None:
@@ -70,18 +70,17 @@ class Guide:
     slack: float
 
     def hold(self, values: Floats, linear: Floats) -> Floats:
-        least, most = (linear @ slopes + offsets for slopes, offsets in self._lines)
-        held: Floats = values.clip(least.min(1), most.max(1))
-        return held
+        """`linear` is one column, of this model's values."""
+        return values.clip(self._least(linear[:, 0]), self._most(linear[:, 0]))
 
     def graph(self, value: Tensor, linear: Tensor) -> Tensor:
-        least, most = (linear.affine(slopes, offsets) for slopes, offsets in self._lines)
-        return value.op("Max", least.op("ReduceMin", (1,))).op("Min", most.op("ReduceMax", (1,)))
+        of_linear = Kinks(linear, [self.low, self.high])
+        return value.op("Max", of_linear(self._least)).op("Min", of_linear(self._most))
 
-    @property
-    def _lines(self) -> list[tuple[Floats, Floats]]:
-        slopes = np.array([OUTSIDE, INSIDE])
-        return [
-            (slopes[None], self.high * (1 - slopes) - self.slack),
-            (slopes[None], self.low * (1 - slopes) + self.slack),
-        ]
+    def _least(self, linear: Floats) -> Floats:
+        above = linear - self.high
+        return self.high - self.slack + np.where(above > 0, OUTSIDE, INSIDE) * above
+
+    def _most(self, linear: Floats) -> Floats:
+        below = self.low - linear
+        return self.low + self.slack - np.where(below > 0, OUTSIDE, INSIDE) * below

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
-from fermwatch_export.spectra.folds import Integers
 
 ITERATIONS = 15
 
@@ -44,26 +44,34 @@ class Mixture:
         return mean, np.vecdot(shares, variances + (local - mean[:, None]) ** 2)
 
 
-def mixtures_graph(
-    mixtures: Sequence[Mixture], scores: Tensor, columns: Integers
-) -> tuple[Tensor, Tensor]:
-    """Means and variances, a column for each mixture. A row of `columns` picks its scores."""
-    whiten, log_weights, slopes, intercepts, variances = map(
-        np.array, zip(*(one.conditioned for one in mixtures), strict=True)
+def mixtures_graph(mixtures: Sequence[Mixture], z: Tensor) -> tuple[Tensor, Tensor]:
+    """Means and variances, a column for each mixture. All have the same number of Gaussians.
+
+    `z` holds their scores side by side, and block-diagonal matrices keep them apart.
+    """
+    whiteners, log_weights, slopes, intercepts, variances = zip(
+        *(one.conditioned for one in mixtures), strict=True
     )
-    _, count, width = slopes.shape
-    means = np.array([one.means[:, None, :-1] for one in mixtures])
-    z = scores.op("Gather", columns[:, None], axis=1)
-    white = z @ np.concatenate(whiten.swapaxes(0, 1), axis=2)
-    white -= (means @ whiten).reshape(len(mixtures), 1, -1)
-    halved_sums = np.repeat(np.eye(count), width, axis=0) / -2
-    shares = ((white * white) @ halved_sums + log_weights[:, None]).op("Softmax")
-    local = z @ slopes.mT + intercepts[:, None]
-    ones = np.ones((count, 1))  # a product sums faster than a reduction does
-    mean = (shares * local) @ ones
-    spread = local - mean
-    variance = (shares * (spread * spread + variances[:, None])) @ ones
-    return mean.op("Flatten"), variance.op("Flatten")
+    count = len(mixtures[0].priors)
+    centres = [
+        (one.means[:, None, :-1] @ whiten).ravel()
+        for one, whiten in zip(mixtures, whiteners, strict=True)
+    ]
+    white = z.affine(block_diag(*map(np.hstack, whiteners)), -np.hstack(centres))
+    halves = [np.full((len(one), 1), -0.5) for whiten in whiteners for one in whiten]
+    logs = white.squared().affine(block_diag(*halves), np.hstack(log_weights))
+    if len(mixtures) == 1:
+        shares = logs.op("Softmax")
+    else:
+        shares = logs.op("Reshape", (-1, count)).op("Softmax")
+        shares = shares.op("Reshape", (-1, count * len(mixtures)))
+    local = z.affine(block_diag(*(one.T for one in slopes)), np.hstack(intercepts))
+    sums, weighted = np.repeat(np.eye(len(mixtures)), count, axis=0), shares * local
+    means = weighted.affine(sums)
+    apart = local - (means if len(mixtures) == 1 else means.affine(sums.T))
+    spread = apart * weighted  # it has the same sum as `shares` times the square of `apart`
+    own = shares.beside(spread).affine(np.vstack([np.hstack(variances)[:, None] * sums, sums]))
+    return means, own
 
 
 def fit_mixture(z: Floats, y: Floats, gaussians: int) -> Mixture:

@@ -37,17 +37,18 @@ class Process:
         return predicted
 
 
-def processes_graph(processes: Sequence[Process], scores: Tensor, columns: Integers) -> Tensor:
-    """A column for each process. `columns` has a row for each, which picks its scores."""
+def bumps_graph(processes: Sequence[Process], scores: Tensor, columns: Integers) -> Tensor:
+    """The sum of each process's bumps, as a column. A row of `columns` picks its scores."""
     scales = np.array([one.scales for one in processes])
     centres = np.array([one.centres for one in processes])
-    z = scores.op("Gather", columns[:, None, :-1], axis=1)
-    slopes = (centres * scales[:, None]).mT
-    exponents: Tensor = z @ slopes + (z * z) @ (scales[..., None] ** 2 / -2)
-    exponents -= np.vecdot(centres, centres)[:, None] / 2
-    curved: Tensor = exponents.op("Exp") @ np.array([one.heights[:, None] for one in processes])
-    planes = scores.op("Gather", columns[:, -1], axis=1) + [one.intercept for one in processes]
-    return curved.op("Flatten").op("Add", planes)
+    heights = np.array([one.heights[:, None] for one in processes])
+    # By process and then by row, so that many rows take one product for each process.
+    z = scores.op("Gather", columns, axis=1).op("Transpose", perm=(1, 0, 2))
+    exponents: Tensor = z @ (centres * scales[:, None]).mT
+    exponents += z.squared() @ (scales[..., None] ** 2 / -2)
+    exponents += np.vecdot(centres, centres)[:, None] / -2
+    sums: Tensor = exponents.op("Exp") @ heights
+    return sums.op("Transpose", perm=(1, 0, 2)).op("Reshape", (-1, len(processes)))
 
 
 def fit_process(

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 from scipy.special import stdtrit
 
 from fermwatch_device.samples import Floats
-from fermwatch_export.graph import Tensor
+from fermwatch_export.graph import Kinks, Tensor
 from fermwatch_export.spectra.extrapolation import is_open_below
 from fermwatch_export.spectra.folds import Integers, Mask
 from fermwatch_export.spectra.statistics import degrees_of_freedom, rmse
@@ -49,9 +49,7 @@ class Interval:
 
     def half_widths(self, found: Predictions) -> Floats:
         usual = self.factor * np.sqrt(self.variances(found))
-        signs, offsets = self._ends
-        outside = (found.values[..., None] * signs + offsets).max(-1) + usual
-        widened = usual + EXTRAPOLATION * outside.clip(0)
+        widened = usual + EXTRAPOLATION * (self._outside(found.values) + usual).clip(0)
         span = self.highest - self.lowest
         halves: Floats = np.sqrt(widened**2 + past_limits(found.distances, span))
         return halves
@@ -61,22 +59,27 @@ class Interval:
         variances: Floats = near * (1 + found.distances.sum(-1))
         return variances
 
-    def graph(self, value: Tensor, own: Tensor | None, distances: Tensor) -> Tensor:
+    def graph(
+        self, value: Tensor, of_value: Kinks, own: Tensor | None, distances: Tensor
+    ) -> Tensor:
         """The value, and its lower and upper bound."""
-        level = value.affine([[self.slope]], [self.intercept])
-        variance = level * level + (own + self.floor if own else self.floor)
-        scaled = variance * distances.affine(np.full((2, 1), self.factor**2), [self.factor**2])
-        usual, (signs, offsets) = scaled.op("Sqrt"), self._ends
-        outside = value.affine(signs[None], offsets).op("ReduceMax", (1,)) + usual
-        widened = outside.op("Max", 0.0).op("Gemm", [[EXTRAPOLATION]], usual)
-        squares = widened * widened + past_limits_graph(distances, self.highest - self.lowest)
-        return squares.op("Sqrt").op("Gemm", np.array([[0.0, -1, 1]]), value)
+        level = value.affine([[self.slope]], self.intercept).squared()
+        near = level + (own.affine([[1]], self.floor) if own else self.floor)
+        scale = distances.affine(np.full((2, 1), self.factor**2), self.factor**2)
+        usual = (near * scale).op("Sqrt")
+        outside = of_value(self._outside).affine([[EXTRAPOLATION]])
+        widened = usual.affine_onto([[1 + EXTRAPOLATION]], outside).op("Max", usual)
+        squares = widened.squared() + past_limits_graph(distances, self.highest - self.lowest)
+        return squares.op("Sqrt").affine_onto([[0, -1, 1]], value)
 
     @property
-    def _ends(self) -> tuple[Floats, Floats]:
-        """A value times these signs, plus these offsets, is how far it lies past each end."""
-        count = 2 if self.open_below else 1
-        return np.array([1.0, -1][:count]), np.array([-self.highest, self.lowest][:count])
+    def middle(self) -> float:
+        return (self.lowest + self.highest) / 2
+
+    def _outside(self, values: Floats) -> Floats:
+        """How far each value lies past the nearer open end. It is negative within the range."""
+        above = values - self.highest
+        return np.maximum(above, self.lowest - values) if self.open_below else above
 
 
 def past_limits(distances: Floats, span: float) -> Floats:
@@ -91,7 +94,8 @@ def past_limits(distances: Floats, span: float) -> Floats:
 
 
 def past_limits_graph(distances: Tensor, span: float) -> Tensor:
-    return (distances - 1.0).op("Max", 0.0) @ np.full((2, 1), (span / 2) ** 2)
+    weight = (span / 2) ** 2
+    return distances.op("Max", 1.0).affine([[weight], [weight]], -2 * weight)
 
 
 def fit_interval(

@@ -43,7 +43,8 @@ def fit_domain(training: TrainingSet, folds: Mask) -> FittedDomain:
     limits = _limits(domain, held_out[:, :, sound & ~refused])
     own = domain.distances(training.spectra[sound & refused]).max(0, initial=0)
     limits = np.maximum(limits, ROOM * own)
-    return FittedDomain(replace(domain, limits=limits), held_out[0] / limits, refused)
+    domain = replace(domain, limits=limits, ends=training.ends)
+    return FittedDomain(domain, held_out[0] / limits, refused)
 
 
 def _hold_out(training: TrainingSet, folds: Mask, sound: Mask) -> tuple[Domain, Floats]:

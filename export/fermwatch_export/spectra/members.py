@@ -12,9 +12,8 @@ from scipy.sparse import csr_array
 from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
 from fermwatch_export.spectra.cars import Selection
-from fermwatch_export.spectra.folds import Integers
 from fermwatch_export.spectra.gmr import Mixture, mixtures_graph
-from fermwatch_export.spectra.gp import Process, processes_graph
+from fermwatch_export.spectra.gp import Process, bumps_graph
 from fermwatch_export.spectra.pretreatment import Preparation
 
 
@@ -68,39 +67,64 @@ def predict_each(members: Iterable[Member], x: Floats) -> Floats:
     return np.column_stack(columns)
 
 
-def scores_graph(members: Sequence[Member], x: Tensor) -> tuple[Tensor, dict[Member, Integers]]:
-    """The scores of all members side by side, and which columns belong to each."""
-    sharing = defaultdict(list)
-    for member in members:
-        sharing[member.preparation].append(member)
-    binned = members[0].preparation.binning.graph(x)
-    parts, columns, taken = [], {}, 0
-    for preparation, group in sharing.items():
-        prepared = preparation.graph(x, binned)
-        weights = np.hstack([member.weights for member in group])
-        used = np.flatnonzero(weights.any(1))
-        if 0 < len(used) < len(weights) / 4:  # as CARS leaves it
-            prepared, weights = prepared.columns(used), weights[used]
-        parts.append(prepared.affine(weights, np.hstack([member.offset for member in group])))
-        for member in group:
-            columns[member] = taken + np.arange(len(member.offset))
-            taken += len(member.offset)
-    return parts[0].beside(*parts[1:]), columns
+class Scores:
+    """The scores of several members in a graph. Those with one preparation share a product."""
+
+    def __init__(self, members: Iterable[Member], x: Tensor) -> None:
+        sharing = defaultdict(list)
+        for member in dict.fromkeys(members):
+            sharing[member.preparation, _is_sparse(member.weights)].append(member)
+        binned = next(iter(sharing))[0].binning.graph(x)
+        prepared = cache(lambda preparation: preparation.graph(x, binned))
+        self.parts: dict[Tensor, list[Member]] = {}
+        for (preparation, sparse), group in sharing.items():
+            source, weights = prepared(preparation), np.hstack([one.weights for one in group])
+            if sparse:
+                used = np.flatnonzero(weights.any(1))
+                source, weights = source.columns(used), weights[used]
+            self.parts[source.affine(weights, np.hstack([one.offset for one in group]))] = group
+        first, *others = self.parts
+        self.all = first.beside(*others)
+        order = [member for group in self.parts.values() for member in group]
+        ends = np.cumsum([len(member.offset) for member in order])
+        self.width = int(ends[-1])
+        self.columns = dict(zip(order, np.split(np.arange(self.width), ends[:-1]), strict=True))
+
+    def of(self, member: Member) -> Tensor:
+        """One member's scores. Linear steps that follow fold into their product."""
+        part, group = next(item for item in self.parts.items() if member in item[1])
+        own = np.concatenate([[one is member] * len(one.offset) for one in group])
+        return part if len(group) == 1 else part.affine(np.eye(len(own))[:, own])
 
 
-def each_graph(scores: Tensor, columns: dict[Member, Integers]) -> tuple[Tensor, list[Member]]:
-    """A column for each member, and their order. Curves of one shape share their nodes."""
-    alike = defaultdict(list)
-    for member in columns:
-        alike[type(member.curve), len(member.offset)].append(member)
-    parts = []
-    for group in alike.values():
-        picks = np.array([columns[member] for member in group])
-        if processes := [one.curve for one in group if isinstance(one.curve, Process)]:
-            parts.append(processes_graph(processes, scores, picks))
-        elif mixtures := [one.curve for one in group if isinstance(one.curve, Mixture)]:
-            parts.append(mixtures_graph(mixtures, scores, picks)[0])
+def _is_sparse(weights: Floats) -> bool:
+    """As CARS leaves them."""
+    return bool(0 < weights.any(1).sum() < len(weights) / 4)
+
+
+def each_graph(members: Sequence[Member], scores: Scores) -> Tensor:
+    """A column for each member. Curves of one kind share their nodes."""
+    mixtures: dict[int, dict[Member, Mixture]] = defaultdict(dict)  # by the number of Gaussians
+    processes: dict[int, dict[Member, Process]] = defaultdict(dict)  # by the number of scores
+    linear, offsets = np.zeros((scores.width, len(members))), np.zeros(len(members))
+    for place, member in enumerate(members):
+        if isinstance(member.curve, Mixture):
+            mixtures[len(member.curve.priors)][member] = member.curve
+            continue
+        linear[scores.columns[member][-1], place] = 1
+        if isinstance(member.curve, Process):
+            processes[len(member.offset)][member] = member.curve
+            offsets[place] = member.curve.intercept
         else:
-            assert group[0].curve is None, "this curve cannot be exported"
-            parts.append(scores.columns(picks[:, 0]))
-    return parts[0].beside(*parts[1:]), [member for group in alike.values() for member in group]
+            assert member.curve is None, "this curve cannot be exported"
+    curved, owners = [], list[Member]()
+    for mixed in mixtures.values():
+        z = scores.all.columns(np.concatenate([scores.columns[member] for member in mixed]))
+        curved.append(mixtures_graph(list(mixed.values()), z)[0])
+        owners += mixed
+    for alike in processes.values():
+        picks = np.array([scores.columns[member][:-1] for member in alike])
+        curved.append(bumps_graph(list(alike.values()), scores.all, picks))
+        owners += alike
+    places = np.eye(len(members))[[members.index(owner) for owner in owners]]
+    return scores.all.beside(*curved).affine(np.vstack([linear, places]), offsets)

@@ -34,9 +34,9 @@ class Scatter:
     def graph(self, x: Tensor, points: int) -> Tensor:
         if not self.kind:
             return x
-        centred = x - x.op("ReduceMean", (1,))
+        centred = x - x.op("ReduceMean", (1,))  # LayerNormalization is four times as slow
         if self.slope is not None:
-            return centred / (centred @ self.slope[:, None])
+            return centred / centred.affine(self.slope[:, None])
         return centred * (x.graph.constant(sqrt(points)) / centred.op("ReduceL2", (1,)))
 
 

@@ -30,11 +30,17 @@ class Aligner:
         """The steps to take, or why there are none. Either is worked out once for a source."""
         expected = len((axis or self.axis).points)
         if count != expected:
-            return (
-                f"The spectrum has {count} points, {'its axis' if axis else 'the model'} {expected}"
-            )
+            owner = "its axis" if axis else "the model"
+            return f"The spectrum has {count} points, {owner} {expected}"
         try:
-            steps = (convert(y_unit, self.wanted.y_unit), axis and regrid(axis, self.axis))
+            steps = (convert(y_unit, self.wanted.y_unit), self._regridding(axis))
         except Mismatch as error:
             return str(error)
         return tuple(step for step in steps if step)
+
+    def _regridding(self, axis: Axis | None) -> Step | None:
+        """None if the spectrum has the model's points already."""
+        if axis is None:
+            return None
+        step, places = regrid(axis, self.axis), np.arange(float(len(axis.points)))
+        return None if np.array_equal(step(places), places) else step

@@ -20,6 +20,7 @@ FORMAT = 2
 METADATA_KEY = "fermwatch.card"
 HOURS = "hours"  # the second input of a model with `decay`
 MARGIN = 0.1  # of the range of a table model's input
+Q_RESIDUAL = "q"  # the name of a check that covers every point of the untreated spectrum
 _USELESS = "On held-out rows, {} is predicted hardly better than by its mean."  # a note of format 1
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fermwatch.models.alignment import Aligner, Mismatch
-from fermwatch.models.card import Spectral, read_card
+from fermwatch.models.card import Q_RESIDUAL, Spectral, read_card
 from fermwatch.models.encoding import Encoder, Values
 from fermwatch.models.estimate import Cause, Doubt, Estimate
 from fermwatch.models.judging import Judge
@@ -41,6 +41,9 @@ class Model:
             raise ValueError(f"the graph does not run as its card says ({error})") from None
         if shape != (1, 3 * len(self.card.outputs) + len(self.card.checks)):
             raise ValueError("the graph's outputs are not those of its card")
+        # A Q residual rejects a missing or absurd value anywhere in the spectrum. Another graph
+        # may scale the spectrum, or use only a part of it, and so not notice one.
+        self._rejects_faults = any(check.name == Q_RESIDUAL for check in self.card.checks)
         self._one_row = OneRow(self._session, width, shape[1]).run
         self._encode = Encoder(self.scalar_inputs).encode
         judge = Judge(self.card)
@@ -69,10 +72,10 @@ class Model:
             except Mismatch as error:
                 return self._out_of_range(error)
             x = np.concatenate([x, columns])
-        estimates = self._judge_spectrum(x, self._one_row(x), doubts)
-        if estimates[0].value is None:
-            return self._retry_as_absorbance(spectrum, values, estimates)
-        return estimates
+        estimates = self.judge(self._one_row(x), doubts)
+        if self._rejects_faults and estimates[0].value is not None:
+            return estimates
+        return self._look_closer(spectrum, values, x, estimates)
 
     def predict_spectra(
         self, rows: Floats, axis: Axis | None, y_unit: str, values: Sequence[Values] = ()
@@ -88,12 +91,11 @@ class Model:
             return [self.withhold(Status.FAILURE, str(error))] * len(rows)
         blocks = (x[start : start + MAX_ROWS] for start in range(0, len(x), MAX_ROWS))
         y = (row for block in blocks for row in self.run(np.ascontiguousarray(block)).tolist())
-        judged = map(self._judge_spectrum, x, y)
         return [
-            self._retry_as_absorbance(Spectrum(row, axis, y_unit), (), found)
-            if found[0].value is None
-            else found
-            for row, found in zip(rows, judged, strict=True)
+            estimates
+            if self._rejects_faults and estimates[0].value is not None
+            else self._look_closer(Spectrum(rows[row], axis, y_unit), (), x[row], estimates)
+            for row, estimates in enumerate(map(self.judge, y))
         ]
 
     def predict_inputs(self, values: Values) -> list[Estimate]:
@@ -126,14 +128,16 @@ class Model:
     def _out_of_range(self, error: Mismatch) -> list[Estimate]:
         return self._refuse(Doubt(Cause.INPUT_RANGE, str(error)))
 
-    def _judge_spectrum(
-        self, x: Floats, y: list[float], doubts: tuple[Doubt, ...] = ()
+    def _look_closer(
+        self, spectrum: Spectrum, values: Values, x: Floats, estimates: list[Estimate]
     ) -> list[Estimate]:
-        # A graph may scale a spectrum or use only part of it, and so not notice these itself.
-        if np.vdot(x, x) < ABSURD**2:
-            return self.judge(y, doubts)
-        fault = "missing values" if np.isnan(x).any() else "impossibly large values"
-        return self.withhold(Status.FAILURE, f"The spectrum has {fault}")
+        """Names a fault in `x`, the graph's input. Tries a rejected spectrum in another unit."""
+        if not np.vdot(x, x) < ABSURD**2:
+            fault = "missing values" if np.isnan(x).any() else "impossibly large values"
+            estimates = self.withhold(Status.FAILURE, f"The spectrum has {fault}")
+        if estimates[0].value is None:
+            return self._retry_as_absorbance(spectrum, values, estimates)
+        return estimates
 
     def _retry_as_absorbance(
         self, spectrum: Spectrum, values: Values, rejected: list[Estimate]
