@@ -11,6 +11,7 @@ from rig.cultures import (
     DEVELOPED_ON,
     SHAPES,
     algae,
+    counted,
     coverage,
     errors,
     followed,
@@ -18,7 +19,6 @@ from rig.cultures import (
     monod,
     plateaus,
     rates,
-    simulated,
     yeast,
 )
 from rig.data import FOLDER
@@ -26,6 +26,9 @@ from rig.data import FOLDER
 
 def report(name, batches):
     rows = np.concatenate(batches)
+    if np.isnan(rows[:, 1]).all():
+        print(f"{name:44} {len(batches):2} batches, 0 of {len(rows)} answered")
+        return
     ours, line = errors(rows)
     print(
         f"{name:44} {len(batches):2} batches, {len(ours)} of {len(rows)} answered  "
@@ -42,20 +45,12 @@ def earlier(batches, name):
     return [Curve(*batches[other].tolist()) for other in names[-3:]]
 
 
-def counted(shape, rng):
-    """Five to eight noisy samples of a simulated batch, ending about when its growth does."""
-    hours, values = simulated(shape, rng)
-    last = np.argmax(values > 0.97 * values[-1])
-    taken = np.linspace(0, last, rng.integers(5, 9)).astype(int)
-    return hours[taken], values[taken] * rng.lognormal(0, rng.uniform(0.03, 0.15), taken.size)
-
-
 def report_simulated():
     rng = np.random.default_rng(2)
     for shape in SHAPES:
         report(f"{shape}, simulated", [forecasts(*counted(shape, rng)) for _ in range(30)])
     for shape in SHAPES[:3]:
-        rows = np.array([row for _ in range(15) for row in plateaus(shape, rng)])
+        rows = np.array([row for _ in range(60) for row in plateaus(shape, rng)])
         late = (rows[:, 1] - rows[:, 0])[~np.isnan(rows[:, 1])]
         print(f"plateau, {shape}, simulated: {late.size} of {len(rows)} answered", end="")
         if late.size:

@@ -149,7 +149,8 @@ def test_a_slower_repeat_of_a_good_batch_is_never_forecast_at_twice_its_time():
 
 
 def test_a_target_far_beyond_the_data_gets_no_forecast():
-    hours, values = [0, 1, 2, 3], [1.0, 1.3, 1.7, 2.2]
+    hours = np.linspace(0, 3, 8)
+    values = 1.3**hours
     assert followed(hours, values, target=3.0)[-1].time_to_target
     assert followed(hours, values, target=100.0)[-1].time_to_target is None
 
@@ -204,19 +205,26 @@ def test_measured_batches_are_forecast_better_than_by_a_straight_line(data):
     rows = np.concatenate([forecasts(*batch) for batch in held_out])
     ours, line = errors(rows)
     assert np.median(ours) < np.median(line)
-    assert coverage(rows) > 0.94
+    assert coverage(rows) >= 0.95
+
+
+def test_the_interval_of_the_rate_holds_through_a_change_of_substrate():
+    rng = np.random.default_rng(6)
+    assert coverage(np.array([row for _ in range(8) for row in rates("diauxic", rng, 3)])) >= 0.95
 
 
 def test_the_intervals_of_the_rate_and_the_plateau_hold_on_simulated_batches():
     rng, shapes = np.random.default_rng(5), SHAPES[:3] * 10
-    assert coverage(np.array([row for shape in shapes for row in rates(shape, rng, 6)])) > 0.94
-    assert coverage(np.array([row for shape in shapes for row in plateaus(shape, rng)])) > 0.94
+    assert coverage(np.array([row for shape in shapes for row in rates(shape, rng, 6)])) >= 0.95
+    assert coverage(np.array([row for shape in shapes for row in plateaus(shape, rng)])) >= 0.95
 
 
-def test_few_counts_give_no_forecast_that_a_straight_line_contradicts():
-    hours, values = [0, 1, 2, 3, 4], [1.0, 2.0, 4.0, 7.5]
-    assert followed(hours, [*values, 11.0], target=14.0)[-1].time_to_target
-    assert followed(hours, [*values, 7.7], target=10.0)[-1].time_to_target is None
+def test_few_counts_give_a_rate_but_no_forecast_unless_they_repeat_a_good_batch():
+    hours, values = (each[180:721:120] for each in monod())
+    alone = followed(hours, values, target=6.0)[-1]
+    assert alone.rate
+    assert alone.time_to_target is alone.time_to_plateau is None
+    assert followed(hours, values, [finished()], target=6.0)[-1].time_to_target
 
 
 @pytest.mark.parametrize("every", [1 / 60, 0.25, 1])

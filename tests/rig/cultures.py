@@ -113,6 +113,14 @@ def simulated(shape, rng):
     return hours, 0.1 * values
 
 
+def counted(shape, rng):
+    """10 to 30 noisy samples of a simulated batch, ending about when its growth does."""
+    hours, values = simulated(shape, rng)
+    last = np.argmax(values > 0.97 * values[-1])
+    taken = np.linspace(0, last, rng.integers(10, 31)).astype(int)
+    return hours[taken], values[taken] * rng.lognormal(0, rng.uniform(0.02, 0.15), taken.size)
+
+
 def plateaus(shape, rng):
     """True and forecast times to 95 % of the final level, at each answer past half of it."""
     hours, values = (each[::3] for each in simulated(shape, rng))

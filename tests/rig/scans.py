@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fermwatch.core.predictions.smoothing import Smoother
+from fermwatch.core.predictions.steadying import SteadyOutput
+from fermwatch.models.card import Output
+from fermwatch.models.estimate import Estimate
 
 SCANS = np.arange(600)
 COURSES = {
@@ -20,9 +22,8 @@ COURSES = {
 
 def smoothed(values, error, every=60.0, only_if_timed=True):
     """The filtered values, and the bounds of their intervals. `every` may be a list of gaps."""
-    smoother, times = Smoother(only_if_timed), np.cumsum(np.broadcast_to(every, len(values)))
-    rows = [
-        smoother.take(*scan, error) for scan in zip(times.tolist(), values.tolist(), strict=True)
-    ]
-    level, other = np.transpose(rows)
-    return level, np.minimum(level, other) - 1.96 * error, np.maximum(level, other) + 1.96 * error
+    steady = SteadyOutput(Output("x", "", {"rmse": error}), None if only_if_timed else True)
+    times, half = np.cumsum(np.broadcast_to(every, len(values))), 1.96 * error
+    scans = (Estimate(value, value - half, value + half) for value in values.tolist())
+    found = map(steady.take, scans, times.tolist())
+    return np.transpose([(each.value, each.lower, each.upper) for each in found])

@@ -34,7 +34,13 @@ class AlarmState(StrEnum):
 
 @lru_cache(maxsize=8)  # the readings of one sample share their times
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "milliseconds")[:23] + "Z"
+    minute, milliseconds = divmod(round(seconds * 1e6) // 1000, 60_000)
+    return f"{_minute(minute)}{milliseconds // 1000:02}.{milliseconds % 1000:03}Z"
+
+
+@lru_cache(maxsize=8)  # a date is slow to format, and a reading waits for two
+def _minute(minute: int) -> str:
+    return datetime.fromtimestamp(60 * minute, UTC).isoformat()[:17]
 
 
 def short_id(*parts: object) -> str:

@@ -36,6 +36,23 @@ def test_a_step_is_followed_within_two_scans_or_five_minutes(every, held):
     assert ((lower < truth) & (truth < upper)).all()
 
 
+@pytest.mark.parametrize("size", [3, 5, 20])
+def test_its_interval_holds_in_the_very_scans_after_a_feed(size):
+    truth = size * (1 - np.arange(20_000) % 50 / 50)
+    _, lower, upper = smoothed(truth + np.random.default_rng(3).normal(size=truth.size), 1.0)
+    covered = ((lower <= truth) & (truth <= upper)).reshape(-1, 50)
+    assert covered[:, :3].mean() >= 0.95
+
+
+def test_a_level_that_is_held_against_the_latest_scan_is_not_normal(tmp_path):
+    od_model(tmp_path / "od.onnx")
+    values = 1 + 0.03 * NOISE + 0.6 * (np.arange(600) >= 40)
+    tank = Tank(tmp_path, VESSEL).run(60, spectrum=lambda i: spectrum(values[i]))
+    readings = tank.said(Reading)
+    assert [i for i, each in enumerate(readings) if each.status != "NORMAL"] == [40, 41]
+    assert "jumped" in readings[40].reason
+
+
 def test_samples_that_really_differ_are_left_alone():
     assert smoothed(10 * NOISE, 1.0)[0].tolist() == (10 * NOISE).tolist()
 

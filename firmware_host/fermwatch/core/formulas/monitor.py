@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fermwatch.core.alarms.instruments import credible_range
+from fermwatch.core.alarms.credible import credible_range
 from fermwatch.core.expressions.formula import AGES, Formula, bounded, evaluate
 from fermwatch.core.expressions.syntax import BATCH, OverTime, names_in
 from fermwatch.core.formulas.basis import Basis, basis_of

@@ -26,7 +26,8 @@ _SETBACK = 0.08  # skews that time, since a culture can fall further behind than
 _TRUST = 10  # the odds, before the fit, on a repeat of a good batch at the very same level
 _ALIKE = 0.08  # how much the levels of like batches differ at the same stage
 _VAGUE = 15  # an interval whose bounds differ by more than this factor is no forecast
-_PLATEAU = 0.05  # growing by less than this share in the next third of the batch's age
+_FEW = 8  # points, below which the curves forecast no better than a straight line
+_PLATEAU, _PLATEAU_AHEAD = 0.05, 0.3  # growing by less than this, in this share of the batch's age
 
 
 class Continuations:
@@ -53,6 +54,7 @@ class Continuations:
         waver, shape = np.divmod(drawn, len(prior))
         repeating = shape >= _CURVES
         self._repeating = repeating.mean() > 1 / 2
+        self._can_forecast = self._repeating or len(curve.hours) >= _FEW
 
         normal, variance = _normals(), curve.noise[-1] ** 2
         scales = scale[waver, shape] + information[waver, shape] ** -0.5 * normal[0]
@@ -77,7 +79,7 @@ class Continuations:
     def time_to(self, target: float) -> Interval | None:
         """Supposing that it gets there at all; None if that is unlikely, or the time is vague."""
         hours = self._hours_until(self._levels[:, None] + self._gains - np.log(target))
-        if len(hours) < _DRAWS / 3:
+        if not self._can_forecast or len(hours) < _DRAWS / 3:
             return None
         value, lower, upper = _interval(hours)
         # Close to the target the lower bound nears zero, though little is in doubt.
@@ -85,11 +87,13 @@ class Continuations:
             return None
         if self._repeating:
             return value, lower, upper
-        return checks.with_straight_line((value, lower, upper), self._curve, target)
+        return checks.with_change_of_substrate((value, lower, upper))
 
     def time_to_plateau(self) -> Interval | None:
         """Supposing that one is near; None until slowing or a good batch shows that it is."""
-        later = np.minimum(np.searchsorted(_AHEAD, _AHEAD + 0.3), len(_AHEAD) - 1)
+        if not self._can_forecast:
+            return None
+        later = np.minimum(np.searchsorted(_AHEAD, _AHEAD + _PLATEAU_AHEAD), len(_AHEAD) - 1)
         to_come = self._gains[:, later] - self._gains
         hours = self._hours_until(_PLATEAU - to_come)
         hours = hours[hours < self._span * (3 if self._repeating else 1.5)]

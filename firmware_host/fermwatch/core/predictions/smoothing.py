@@ -9,11 +9,12 @@ from statistics import median
 
 from fermwatch_device.durations import MINUTE
 
-LONGEST_GAP = 5 * MINUTE  # scans that are further apart are too dear to hold back, or to blend
+LONGEST_GAP = 5 * MINUTE  # scans that are further apart are neither held back nor blended
 WARM_UP = 12  # scans from which the noise is first estimated
 # Scans count as timed if three in four gaps are this close to the usual one, and it is this long.
 PUNCTUAL, SHORTEST_PERIOD = 0.15, 1.5
 NOISE_MEMORY = 40  # scans
+MOST_LEARNT = 3  # times the noise so far: the most that one scan counts for
 WANDER = 1e-4  # the variance by which the slope changes in a scan, while the filter keeps up
 LAG_MEMORY = 6  # scans over which surprises of one sign add up
 USUAL_LAG = 0.3  # of their mean. Past this, the filter hurries
@@ -29,34 +30,34 @@ _PER_MEAN_BEND = math.sqrt(math.pi / 12)  # and by their mean size
 
 
 class Smoother:
+    held: int  # scans for which the level has been kept, in spite of a jump
+
     def __init__(self, only_if_timed: bool = True) -> None:
         """Spectra that come in a burst, or by hand, may be of different samples."""
         self._only_if_timed, self._time = only_if_timed, -math.inf
         self._last = self._before = 0.0  # the two latest values
         self._begin(0.0)
 
-    def take(self, time: float, value: float, error: float) -> tuple[float, float]:
-        """The filtered value, and another level that the latest scans leave possible.
-
-        `error` is the model's standard error for this value.
-        """
+    def take(self, time: float, value: float, error: float) -> float:
+        """The filtered value. `error` is the model's standard error for this one."""
         gap, self._time = time - self._time, time
-        if gap > LONGEST_GAP or self._has_lost_its_timer(gap):
+        if gap > LONGEST_GAP or (self._period and self._has_lost_its_timer(gap, self._period)):
             self._begin(value)
-            return value, value
+            return value
         bend = abs(value - 2 * self._last + self._before)
         self._before, self._last = self._last, value
         if self._period is None:
             self._warm_up(gap, bend)
             self._restart(value, 0.0)
-            return value, value
+            return value
         if self._noise > MOST_NOISE * error or error <= 0:
-            self._learn_noise(bend, error)
             self._restart(value, 0.0)
-            return value, value
-        found = self._filter(value, error, gap)
-        self._learn_noise(bend, error)
-        return found
+        else:
+            self._filter(value, error, gap)
+        # A bubble or a step counts for no more than a large piece of noise.
+        seen = min(_PER_MEAN_BEND * bend, MOST_LEARNT * self._noise + NEGLIGIBLE * error)
+        self._noise += (seen - self._noise) / NOISE_MEMORY
+        return self._level
 
     def _begin(self, value: float) -> None:
         self._first: list[tuple[float, float]] = []  # gaps and bends
@@ -65,12 +66,10 @@ class Smoother:
         self._noise, self._last, self._before = 0.0, value, value
         self._restart(value, 0.0)
 
-    def _has_lost_its_timer(self, gap: float) -> bool:
-        if not self._period:
-            return False
-        late = abs(gap - self._period) > PUNCTUAL * self._period
+    def _has_lost_its_timer(self, gap: float, period: float) -> bool:
+        late = abs(gap - period) > PUNCTUAL * period
         self._unpunctual += (late - self._unpunctual) / WARM_UP
-        return self._unpunctual > 1 / 2 or gap < PUNCTUAL * self._period
+        return self._unpunctual > 1 / 2 or gap < PUNCTUAL * period
 
     def _warm_up(self, gap: float, bend: float) -> None:
         self._first.append((gap, bend))
@@ -88,15 +87,11 @@ class Smoother:
     def _restart(self, level: float, slope: float) -> None:
         self._level, self._slope, self._lag = level, slope, 0.0
         self._covariance = 1.0, 0.0, 1.0  # of the level, of both, and of the slope
-        self._held = 0
+        self.held = 0
 
-    def _learn_noise(self, bend: float, error: float) -> None:
-        """A bubble or a step counts for no more than a large piece of noise."""
-        seen = min(_PER_MEAN_BEND * bend, 3 * self._noise + NEGLIGIBLE * error)
-        self._noise += (seen - self._noise) / NOISE_MEMORY
-
-    def _filter(self, value: float, error: float, gap: float) -> tuple[float, float]:
+    def _filter(self, value: float, error: float, gap: float) -> None:
         noise = max(self._noise, 1e-3 * NEGLIGIBLE * error)
+        # The filter follows faster while it lags, and almost at once if there is next to no noise.
         wander = WANDER * (1 + (self._lag / USUAL_LAG) ** 6) + (NEGLIGIBLE * error / noise) ** 8
         level_var, both, slope_var = self._covariance
         level_var += 2 * both + slope_var + wander
@@ -106,20 +101,13 @@ class Smoother:
         surprise, spread = value - self._level, noise * math.sqrt(1 + min(level_var, MOST_WANDER))
         if abs(surprise) > max(JUMP * spread, LEAST_JUMP * error):
             self._covariance = level_var, both, slope_var
-            return self._hold(value, gap)
+            self.held += 1
+            if self.held > HELD or self.held * gap > LONGEST_GAP:
+                self._restart(value, self._slope)
+            return
         gain, slope_gain = level_var / (1 + level_var), both / (1 + level_var)
         self._level += gain * surprise
         self._slope += slope_gain * surprise
         self._covariance = gain, slope_gain, slope_var - slope_gain * both
         self._lag += (surprise / spread - self._lag) / LAG_MEMORY
-        self._held = 0
-        # What it may be lagging by: the part of the mean surprise that chance does not explain.
-        behind = math.copysign(max(abs(self._lag) - USUAL_LAG, 0.0), self._lag)
-        return self._level, self._level + JUMP * behind * noise
-
-    def _hold(self, value: float, gap: float) -> tuple[float, float]:
-        self._held += 1
-        if self._held <= HELD and self._held * gap <= LONGEST_GAP:
-            return self._level, value
-        self._restart(value, self._slope)
-        return value, value
+        self.held = 0

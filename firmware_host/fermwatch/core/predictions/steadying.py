@@ -13,6 +13,7 @@ SIGMAS = 1.96  # in half of a 95 % interval
 RETURN = 0.1  # of the calibrated range: the most by which a value must come back inside it
 INPUT_RETURN = 0.02  # of an input's range: by which it must
 _OF_THE_VALUE = (Cause.ABOVE_RANGE, Cause.BELOW_RANGE, Cause.PROVISIONAL)
+JUMPED = Doubt(Cause.INPUT, "The latest scan jumped: the next ones show if it was a bubble")
 
 
 class SteadyOutput:
@@ -32,24 +33,23 @@ class SteadyOutput:
             estimate = self._filtered(self._smoother, estimate, time)
         return self._held_beyond(estimate) if estimate.doubts or self._beyond else estimate
 
-    def _filtered(self, smoother: Smoother, estimate: Estimate, time: float) -> Estimate:
-        """The interval never narrows, since a model's own error does not average out."""
-        value, lower, upper, doubts = (
-            estimate.value,
-            estimate.lower,
-            estimate.upper,
-            estimate.doubts,
-        )
+    def _filtered(self, smoother: Smoother, scan: Estimate, time: float) -> Estimate:
+        """The interval takes in the scan's own, since the filter lags behind a small step."""
+        value, lower, upper, doubts = scan.value, scan.lower, scan.upper, scan.doubts
         assert value is not None and lower is not None and upper is not None
-        above = upper - value
-        below = value - lower if lower > self._judge.floor else max(value - lower, above)
-        level, possible = smoother.take(time, value, max(above, below) / SIGMAS)
-        if level == value == possible:
-            return estimate
+        above, below = upper - value, value - lower
+        if lower <= self._judge.floor:  # which has cut that side short
+            below = max(below, above)
+        level = smoother.take(time, value, max(above, below) / SIGMAS)
+        if level == value:
+            return scan
         if doubts:
             doubts = tuple(doubt for doubt in doubts if doubt.cause not in _OF_THE_VALUE)
-        lower, upper = min(level, possible) - below, max(level, possible) + above
-        return self._judge.estimate(level, lower, upper, doubts)
+        if smoother.held and not lower <= level <= upper:
+            doubts += (JUMPED,)
+        if level < value:
+            return self._judge.estimate(level, level - below, upper, doubts)
+        return self._judge.estimate(level, lower, level + above, doubts)
 
     def _held_beyond(self, estimate: Estimate) -> Estimate:
         """A value that has left the range stays flagged until it is well inside again."""
