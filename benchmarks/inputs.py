@@ -1,6 +1,6 @@
 """Plant inputs and formulas: their cost, a node's memory, and a soft sensor on measured runs.
 
-Name parts to run only those: `python -m benchmarks.inputs cost memory text soft_sensor`.
+Name parts to run only those: `python -m benchmarks.inputs cost memory soft_sensor`.
 """
 
 import statistics
@@ -18,12 +18,10 @@ from pymodbus.client import ModbusTcpClient
 from benchmarks.timing import row
 from fermwatch.contract.commands import StartBatch
 from fermwatch_device.driver import Station
-from fermwatch_device.drivers.jumps import MANY_POINTS, JumpCheck
 from fermwatch_device.drivers.modbus import Register
 from fermwatch_device.emulators.modbus import MappedSensor
 from fermwatch_device.emulators.modbus_tcp import ModbusServer
 from fermwatch_device.emulators.opcua import OpcUaServer
-from fermwatch_device.files import read_table
 from fermwatch_device.line import Line
 from rig import soft_sensor as sensor
 from rig.bench import instrument
@@ -31,7 +29,6 @@ from rig.broker import Broker, Listener, free_port
 from rig.core import PROBES, Tank
 from rig.daemon import Daemon
 from rig.data import FOLDER
-from rig.scripted import scripted
 from rig.waiting import until
 
 
@@ -101,32 +98,6 @@ def memory(folder):
                 print(f"A node with {driver}, a formula and no model: {resident:.0f} MB")
 
 
-def text(_folder):
-    """Simulated lines of five decimals, of which one in ten has a flipped bit."""
-    for points in (18, 256):
-        random, errors = np.random.default_rng(0), []
-        driver = scripted(instrument("spectrum-text", "x", points=points))
-        band = 0.9 * np.exp(-(np.linspace(-3, 3, points) ** 2))
-        for number in range(10_000):
-            true = np.round(band * (0.5 + number / 20_000) + random.normal(0, 0.001, points), 5)
-            line = bytearray(",".join(f"{value:.5f}" for value in true).encode())
-            if number % 10 == 9:
-                line[random.integers(len(line))] ^= 1 << random.integers(8)
-            errors += [abs(one.values - true).max() for one in driver.receive(bytes(line) + b"\n")]
-        print(
-            f"{points} points: {np.count_nonzero(errors)} of 1000 pass, wrong by {max(errors):.2g}"
-        )
-    dropped = total = 0
-    for path in sorted(FOLDER.glob("spectra/*.csv")):
-        spectra, check = read_table(path).spectra, JumpCheck()
-        if spectra is not None and spectra.shape[1] >= MANY_POINTS:
-            dropped, total = (
-                dropped + sum(not check.passes(x) for x in spectra),
-                total + len(spectra),
-            )
-    print(f"{dropped} of {total} measured spectra are dropped")
-
-
 def soft_sensor(folder):
     table = sensor.training_table(FOLDER, folder)
     runs = []
@@ -150,8 +121,6 @@ def soft_sensor(folder):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("cost", "memory", "text", "soft_sensor"):
+    for part in sys.argv[1:] or ("cost", "memory", "soft_sensor"):
         with TemporaryDirectory() as scratch:
-            {"cost": cost, "memory": memory, "text": text, "soft_sensor": soft_sensor}[part](
-                Path(scratch)
-            )
+            {"cost": cost, "memory": memory, "soft_sensor": soft_sensor}[part](Path(scratch))

@@ -1,6 +1,7 @@
 """The ports and 1-Wire sensors of this computer, and who is using them."""
 
 import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,19 +44,24 @@ def thermometers(devices: Path = DEVICES) -> list[Path]:
     return sorted(devices.glob("28-*"))
 
 
-def users(port: str) -> list[str]:
-    """The other programs that have the port open, as far as this user may see."""
-    device, found = os.path.realpath(port), []
-    for process in Path("/proc").glob("[0-9]*"):
+def users(ports: Iterable[str]) -> dict[str, list[str]]:
+    """The other programs that have each port open, as far as this user may see."""
+    devices = {port: os.path.realpath(port) for port in ports}
+    found: dict[str, list[str]] = {port: [] for port in devices}
+    for process in Path("/proc").glob("[0-9]*") if devices else ():
         with suppress(OSError):
-            files = _open_files(process)
-            # An emulator keeps its own terminal open, and takes nothing from it.
-            serves = device.startswith("/dev/pts/") and {"/dev/ptmx", "/dev/pts/ptmx"} & {*files}
-            # In a container, the same path is another terminal.
-            has_it = device in files and files[device].samefile(device)
-            if has_it and not serves and int(process.name) != os.getpid():
-                found.append(f"{(process / 'comm').read_text().strip()} (pid {process.name})")
+            files = _open_files(process) if int(process.name) != os.getpid() else {}
+            for port in (port for port, device in devices.items() if _uses(device, files)):
+                found[port].append(f"{(process / 'comm').read_text().strip()} (pid {process.name})")
     return found
+
+
+def _uses(device: str, files: Mapping[str, Path]) -> bool:
+    # In a container, the same path is another terminal.
+    if device not in files or not Path(device).exists() or not files[device].samefile(device):
+        return False
+    # An emulator keeps its own terminal open, and takes nothing from it.
+    return not (device.startswith("/dev/pts/") and {"/dev/ptmx", "/dev/pts/ptmx"} & files.keys())
 
 
 def _open_files(process: Path) -> dict[str, Path]:

@@ -22,6 +22,7 @@ from fermwatch_device.transport.modbus_framing import WrongEcho
 Identity = tuple[str, dict[str, Any]]  # in words, and as a config's instrument table
 UNKNOWN = "nothing known answers: check power and wiring. A slow sender of spectra is missed"
 BAUDS = (9600, 19_200, 38_400, 115_200, 57_600, 4800, 2400)
+PORTS_AT_ONCE = 16  # that a command asks, each on a thread
 _ANSWER = 0.5  # seconds
 _NEXT_ADDRESS = 0.1  # seconds for each further address on a bus
 _FAST = 115_200  # baud, the default of every spectrometer

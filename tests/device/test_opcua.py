@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import subprocess
 
@@ -192,3 +193,21 @@ def test_a_spectrum_refuses_the_checks_of_a_single_value(check):
             url="opc.tcp://localhost",
             nodes={"spectrum": Variable(id="ns=2;i=1", **check)},
         )
+
+
+def test_a_value_in_another_unit_than_the_configs_is_no_reading(tmp_path, server):
+    async def add_thermometer():
+        fahrenheit = ua.EUInformation(UnitId=4_604_232)  # from the OPC Foundation's table
+        node = await server._server.nodes.objects.add_variable("ns=2;s=T", "2:T", 37.4)
+        await node.add_property("ns=2;s=T.EU", "0:EngineeringUnits", fahrenheit)
+
+    asyncio.run_coroutine_threadsafe(add_thermometer(), server._loop).result(30)
+    nodes = {
+        "temperature": Variable("ns=2;s=T"),
+        "stated": Variable("ns=2;s=T", unit="°F"),
+        "unnamed": Variable(DO, unit="°C"),
+    }
+    with Bench(tmp_path, reader(server.url, nodes=nodes)) as bench:
+        assumed, stated, unnamed = until(bench.of)[0]
+    assert assumed.value is None and 'set unit = "°F"' in assumed.reason
+    assert (stated.value, unnamed.value) == (37.4, 40.5)

@@ -253,3 +253,21 @@ def test_the_manuals_configs_load(tmp_path, page):
     for block in blocks:
         (tmp_path / "c.toml").write_text(f'node = "n"\n[vessels.fv1]\n{block}')
         assert load_wiring(load_config(tmp_path / "c.toml"))["fv1"].settings.instruments
+
+
+def test_check_reads_as_the_daemon_would(tmp_path, broker):
+    vessels = """[vessels.a]
+    instruments = [{ driver = "ezo-rtd", port = "cold" }, { driver = "ezo-ph", port = "ph" }]
+    [vessels.b]
+    instruments = [{ driver = "ezo-rtd", port = "hot" }]
+    [vessels.c]
+    instruments = [{ driver = "ezo-ph", port = "absent" }]"""
+    with (
+        EzoRtdEmulator(tmp_path / "cold", lambda: 2.5, 0.1),
+        EzoRtdEmulator(tmp_path / "hot", lambda: 900),
+        EzoPhEmulator(tmp_path / "ph", lambda: 4.2) as ph,
+    ):
+        rows = check(Daemon(tmp_path, broker, vessels).config, 1)
+    assert {command for command in ph.commands if command.startswith("rt")} == {"rt,2.50"}
+    assert rows["b/ezo-rtd"] == "failed: temperature 900 °C (which cannot be)"
+    assert rows["c/ph"].startswith("warning: With no thermometer") and "a/ph" not in rows

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,9 +49,7 @@ def init(
     for option, name in (("--node", node), ("--vessel", vessel)):
         if not re.fullmatch(NAME, name):
             raise InputError(f"{name!r} is unfit for a topic: use letters, digits, _ and -", option)
-    with ThreadPoolExecutor(16) as pool:
-        found = pool.map(_identified, dict.fromkeys(ports or ()))
-        tables = [table for on_port in found for table in on_port]
+    tables = _instruments_on(ports) if ports else []
     if preset:
         text = preset_text(node, preset, emulated)
     else:
@@ -75,14 +72,20 @@ def init(
     print("With no broker of your own, add --embedded-broker to `run` for a trial.")
 
 
-def _identified(port: str) -> list[dict[str, Any]]:
-    from fermwatch_device.identify import UNKNOWN, identify
+def _instruments_on(ports: list[str]) -> list[dict[str, Any]]:
+    from concurrent.futures import ThreadPoolExecutor
 
-    found = identify(port if "://" in port else str(Path(port).absolute()))
-    if not found:
-        raise InputError(UNKNOWN, port)
-    for what, table in found:
-        if table["driver"] == "modbus":
-            raise InputError(f"{what}. Leave this port out, and add it by hand", port)
-        print(f"{port}: {what}")
-    return [table for _, table in found]
+    from fermwatch_device.identify import PORTS_AT_ONCE, UNKNOWN, identify
+
+    paths = {port: port if "://" in port else str(Path(port).absolute()) for port in ports}
+    tables = []
+    with ThreadPoolExecutor(PORTS_AT_ONCE) as pool:
+        for port, found in zip(paths, pool.map(identify, paths.values()), strict=True):
+            if not found:
+                raise InputError(UNKNOWN, port)
+            for what, table in found:
+                if table["driver"] == "modbus":
+                    raise InputError(f"{what}. Leave this port out, and add it by hand", port)
+                print(f"{port}: {what}")
+                tables.append(table)
+    return tables

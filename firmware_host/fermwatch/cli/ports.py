@@ -19,7 +19,7 @@ def ports(
 
     from fermwatch.commissioning.template import entry
     from fermwatch_device.discovery import Found, serial_ports, thermometers, users
-    from fermwatch_device.identify import UNKNOWN, identify
+    from fermwatch_device.identify import PORTS_AT_ONCE, UNKNOWN, identify
     from fermwatch_device.line import PortError
 
     def describe(port: Found) -> str:
@@ -28,7 +28,7 @@ def ports(
         if local and not os.access(port.name, os.R_OK | os.W_OK):
             there = os.path.lexists(port.name)
             state = ["no permission: join the group dialout" if there else "does not exist"]
-        elif local and (programs := users(port.name)):
+        elif programs := in_use.get(port.name):
             state = [f"in use by {', '.join(programs)}"]
         elif ask:
             try:
@@ -41,7 +41,8 @@ def ports(
         return "\n  ".join(filter(None, [port.name, ", ".join(filter(None, facts)), *state]))
 
     found = [Found(name, name, "") for name in names] if names else serial_ports()
-    with ThreadPoolExecutor(16) as pool:
+    in_use = users(port.name for port in found if "://" not in port.name)
+    with ThreadPoolExecutor(PORTS_AT_ONCE) as pool:
         blocks = list(pool.map(describe, found))
     for path in [] if names else thermometers():
         blocks.append(f"{path}\n  DS18B20\n  {entry({'driver': 'ds18b20', 'path': str(path)})},")

@@ -10,11 +10,14 @@ from fermwatch.commissioning.instruments import try_instruments
 from fermwatch.commissioning.watched import watched
 from fermwatch.config.node import Config
 from fermwatch.core.model import Predictor, takes_spectra
+from fermwatch.core.wiring import Wiring
 from fermwatch.daemon.setup import wire_vessel
 from fermwatch.models.card import Number
 from fermwatch.models.estimate import Cause
 from fermwatch.models.judging import provisional_doubts
+from fermwatch.models.runner import Model
 from fermwatch_device.acquisition import Key
+from fermwatch_device.drivers.ezo import DEFAULT_CELSIUS, EzoPh
 from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Sample, Spectrum
 from fermwatch_device.status import Status
@@ -22,10 +25,16 @@ from fermwatch_device.status import Status
 
 def check_node(config: Config, wait: float) -> Iterator[Finding]:
     broker, health = try_broker(config)
-    instruments, samples = try_instruments(config, health, wait)
+    wirings, unsound = _wirings(config)
+    instruments, samples = try_instruments(config, wirings, health, wait)
     for vessel in config.vessels:
         yield from (instruments[key] for key in config.instruments if key[0] == vessel)
-        yield from _models(config, vessel, samples)
+        if vessel in unsound:
+            yield Finding(vessel, "failed", unsound[vessel])
+            continue
+        yield from _uncompensated(vessel, wirings[vessel])
+        yield watched(vessel, wirings[vessel])
+        yield from _models(vessel, wirings[vessel], samples)
     if config.outputs:
         from fermwatch.commissioning.outputs import try_outputs
 
@@ -36,13 +45,27 @@ def check_node(config: Config, wait: float) -> Iterator[Finding]:
         yield _state_dir(config)
 
 
-def _models(config: Config, vessel: str, samples: Mapping[Key, Sample]) -> Iterator[Finding]:
-    try:
-        wiring = wire_vessel(config, vessel, config.vessels[vessel], {})
-    except InputError as error:
-        yield Finding(vessel, "failed", str(error))
-        return
-    yield watched(vessel, wiring)
+def _wirings(config: Config) -> tuple[dict[str, Wiring], dict[str, str]]:
+    """Those of the vessels that are sound, and what is wrong with each of the others."""
+    wirings, unsound = {}, {}
+    loaded: dict[str, Model] = {}
+    for name, settings in config.vessels.items():
+        try:
+            wirings[name] = wire_vessel(config, name, settings, loaded)
+        except InputError as error:
+            unsound[name] = str(error)
+    return wirings, unsound
+
+
+def _uncompensated(vessel: str, wiring: Wiring) -> Iterator[Finding]:
+    probes = [one for one in wiring.settings.instruments if isinstance(one, EzoPh)]
+    if "temperature" not in wiring.sources and any(one.temperature is None for one in probes):
+        cause = f"With no thermometer, pH is compensated for {DEFAULT_CELSIUS:g} °C"
+        advice = "Give the probe the vessel's usual `temperature`"
+        yield Finding(f"{vessel}/ph", "warning", f"{cause}. {advice}")
+
+
+def _models(vessel: str, wiring: Wiring, samples: Mapping[Key, Sample]) -> Iterator[Finding]:
     sample = samples.get((vessel, wiring.spectrometer or ""))
     for model in wiring.models:
         subject = f"{vessel}/{model.source}"

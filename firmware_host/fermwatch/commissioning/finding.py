@@ -1,3 +1,5 @@
+"""What `fermwatch check` says of one part."""
+
 from typing import Literal
 
 from msgspec import Struct
@@ -6,8 +8,6 @@ Result = Literal["ok", "warning", "failed"]
 
 
 class Finding(Struct, frozen=True):
-    """One row of `fermwatch check`."""
-
     subject: str
     result: Result
     detail: str

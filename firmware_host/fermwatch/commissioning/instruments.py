@@ -1,35 +1,31 @@
-"""Tries each instrument as the daemon would, and leaves no trace."""
+"""Says of each instrument whether it works, and how to mend it."""
 
 import os
-import shutil
-import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from tempfile import TemporaryDirectory
 
 from fermwatch.commissioning.finding import Finding, Result
+from fermwatch.commissioning.sampling import first_samples
 from fermwatch.config.node import Config
 from fermwatch.contract.messages import Health
-from fermwatch_device.acquisition import Acquisition, Key, by_port, ports_in_use
+from fermwatch.core.wiring import Wiring
+from fermwatch_device.acquisition import Key, by_port, ports_in_use
 from fermwatch_device.discovery import users
 from fermwatch_device.driver import Details
 from fermwatch_device.durations import spoken
-from fermwatch_device.identify import other_baud
+from fermwatch_device.identify import PORTS_AT_ONCE, other_baud
 from fermwatch_device.instrument import Instrument, SerialInstrument
-from fermwatch_device.line import Stopped
 from fermwatch_device.samples import Fault, Reading, Sample, Spectrum
 from fermwatch_device.status import Status
 
 
 def try_instruments(
-    config: Config, health: Health | None, wait: float
+    config: Config, wirings: Mapping[str, Wiring], health: Health | None, wait: float
 ) -> tuple[dict[Key, Finding], dict[Key, Sample]]:
     findings = _occupied(config.instruments, health)
     free = {key: one for key, one in config.instruments.items() if key not in findings}
-    samples, details = _first_samples(free, config.state_dir, wait)
+    samples, details = first_samples(free, wirings, config.state_dir, wait)
     for key, instrument in free.items():
         result, detail = _judge(instrument, samples.get(key), details[key], wait)
         findings[key] = Finding("/".join(key), result, detail)
@@ -40,7 +36,7 @@ def try_instruments(
                 detail = f"It answers at {baud} baud: set baud = {baud}"
                 findings[key] = Finding("/".join(key), "failed", detail)
 
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(PORTS_AT_ONCE) as pool:
         list(pool.map(diagnose, by_port(free)))
     return findings, samples
 
@@ -48,10 +44,15 @@ def try_instruments(
 def _occupied(instruments: Mapping[Key, Instrument], health: Health | None) -> dict[Key, Finding]:
     """A running daemon is not disturbed: it is asked."""
     running = {(one.vessel, one.instrument): one for one in (health.instruments if health else ())}
-    findings = {}
+    local_ports = {
+        key: one.connection()
+        for key, one in instruments.items()
+        if isinstance(one, SerialInstrument) and "://" not in one.port
+    }
+    in_use, findings = users(local_ports.values()), {}
     for key, one in instruments.items():
-        subject, local = "/".join(key), isinstance(one, SerialInstrument) and "://" not in one.port
-        programs = users(one.connection()) if local else []
+        subject, local = "/".join(key), key in local_ports
+        programs = in_use[local_ports[key]] if local else []
         busy = programs or ports_in_use({key: one})
         barred = Path(one.connection()).exists() and not os.access(one.connection(), os.W_OK)
         if key in running and (busy or barred or not local):
@@ -61,50 +62,6 @@ def _occupied(instruments: Mapping[Key, Instrument], health: Health | None) -> d
             who = ", ".join(programs) or "another program"
             findings[key] = Finding(subject, "failed", f"Its port is in use by {who}: stop that")
     return findings
-
-
-def _first_samples(
-    instruments: Mapping[Key, Instrument], state_dir: Path, wait: float
-) -> tuple[dict[Key, Sample], dict[Key, Details]]:
-    arrivals: SimpleQueue[tuple[Key, Sample]] = SimpleQueue()
-
-    def emit(key: Key, sample: Sample) -> None:
-        arrivals.put((key, sample))
-        if isinstance(sample, Spectrum):
-            raise Stopped  # before it is acknowledged, so that its sender keeps it for the daemon
-
-    def all_heard() -> bool:
-        return all(_is_whole(samples.get(key), one) for key, one in instruments.items())
-
-    samples: dict[Key, Sample] = {}
-    with TemporaryDirectory() as scratch:
-        with suppress(OSError):  # reference scans and calibration dates
-            shutil.copytree(state_dir / "instruments", Path(scratch, "instruments"))
-        acquisition = Acquisition(emit, Path(scratch))
-        acquisition.update(instruments)
-        deadline = time.monotonic() + wait
-        try:
-            with suppress(Empty):
-                while not all_heard() and (left := deadline - time.monotonic()) > 0:
-                    key, sample = arrivals.get(timeout=left)
-                    samples[key] = _joined(samples[key], sample) if key in samples else sample
-            return samples, {key: acquisition.details(key) for key in instruments}
-        finally:
-            acquisition.stop()
-
-
-def _is_whole(sample: Sample | None, instrument: Instrument) -> bool:
-    """On MQTT, each of an instrument's quantities may come in a message of its own."""
-    if isinstance(sample, tuple) and instrument.driver == "mqtt":
-        return len(sample) == len(instrument.measures())
-    return sample is not None
-
-
-def _joined(first: Sample, later: Sample) -> Sample:
-    if not isinstance(first, tuple) or not isinstance(later, tuple):
-        return first
-    known = {reading.quantity for reading in first}
-    return (*first, *(reading for reading in later if reading.quantity not in known))
 
 
 def _judge(
@@ -122,15 +79,16 @@ def _judge(
             return "warning", f"Nothing came in {spoken(wait)}: give it longer with --wait"
         case Fault():
             return _result(sample.status), sample.reason
+        case Spectrum(doubt=str(doubt)):
+            return "warning", doubt
         case Spectrum(axis=axis):
             span = f", {axis.points[0]:.6g} to {axis.points[-1]:.6g} {axis.unit}" if axis else ""
             return "ok", f"{len(sample.values)} points{span}".rstrip()
     kept = [one for one in sample if instrument.rename.get(one.quantity) != ""]
-    results = {_result(reading.status) for reading in kept}
-    worst: Result = "failed" if "failed" in results else "warning" if "warning" in results else "ok"
+    worst = _worst(_result(reading.status) for reading in kept)
     described = [_describe(instrument, reading) for reading in kept]
     if waiting := details.get("waiting"):
-        return "failed" if worst == "failed" else "warning", "; ".join([*described, str(waiting)])
+        return _worst([worst, "warning"]), "; ".join([*described, str(waiting)])
     return worst, "; ".join(described)
 
 
@@ -142,4 +100,10 @@ def _describe(instrument: Instrument, reading: Reading) -> str:
 
 
 def _result(status: Status) -> Result:
-    return "ok" if status is Status.NORMAL else "failed" if status is Status.FAILURE else "warning"
+    if status is Status.NORMAL:
+        return "ok"
+    return "failed" if status is Status.FAILURE else "warning"
+
+
+def _worst(results: Iterable[Result]) -> Result:
+    return max(results, key=("ok", "warning", "failed").index, default="ok")

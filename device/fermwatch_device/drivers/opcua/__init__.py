@@ -10,6 +10,7 @@ from fermwatch_device.samples import SPECTRUM
 class OpcUa(OpcUaSettings, frozen=True, kw_only=True):
     def make_driver(self, station: Station) -> Driver[Any]:
         # asyncua is large, and a command that only reads the config does without it.
-        from fermwatch_device.drivers.opcua.reading import SpectrumDriver, ValuesDriver
+        from fermwatch_device.drivers.opcua.spectrum import SpectrumDriver
+        from fermwatch_device.drivers.opcua.values import ValuesDriver
 
         return (SpectrumDriver if SPECTRUM in self.nodes else ValuesDriver)(self, station)
