@@ -13,7 +13,7 @@ test: lint compiled
 
 lint: .venv/test.done
 	.ci/packages shellcheck
-	shellcheck -x -P SCRIPTDIR .ci/* deploy/*.sh deploy/mosquitto/fermwatch-broker tests/deploy/trials/*.sh
+	shellcheck -x -P SCRIPTDIR .ci/* deploy/*.sh deploy/mosquitto/fermwatch-broker tests/deploy/trials/*.sh tests/deploy/trials/install/*.sh
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy

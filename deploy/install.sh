@@ -12,6 +12,7 @@ Installs Fermwatch on 64-bit Raspberry Pi OS or Debian, or upgrades it. Run it w
     --ca-file FILE         the CA that signed the broker's certificate
   --broker-only          A central machine: broker, dashboard and notifier, but no daemon
   --gateway              Add the gateway to OPC UA, Modbus TCP, Sparkplug B and Prometheus
+  --config FILE          Upgrade, and change to this config at the same moment
   --no-backup            Upgrade without making a backup first
   --uninstall            Remove the program; keep config, models, history and logins
   --purge                Remove those too
@@ -23,6 +24,7 @@ END
 SOURCE=$(dirname "$(dirname "$(readlink -f "$0")")")
 RELEASES=/opt/fermwatch/releases CURRENT=/opt/fermwatch/current
 ETC=/etc/fermwatch CONFIG=/etc/fermwatch/fermwatch.toml
+NEXT_CONFIG=$ETC/during-upgrade.toml OLD_CONFIG=$ETC/before-upgrade.toml
 BROKER=/etc/mosquitto/fermwatch BACKUPS=/var/backups/fermwatch UNITS=/etc/systemd/system
 SERVICES=(fermwatch fermwatch-dashboard fermwatch-notify fermwatch-gateway)
 EXTRAS=dashboard,formats,gpio,notify,plant
@@ -78,6 +80,17 @@ check_first_options() {
         refuse "Mosquitto is set up here already, and its clients would be locked out." \
             "To use it as it is, give --broker mqtt://127.0.0.1:1883 and --password-file"
     fi
+}
+
+# A failed upgrade goes back to the installed version, which must then be able to start.
+check_way_back() {
+    [[ ! $new_config || -f $CONFIG ]] || refuse "--config is for an upgrade, and there is no $CONFIG"
+    [[ ! $new_config || -f $new_config ]] || refuse "$new_config cannot be read"
+    [[ $previous && -f $CONFIG && ! $no_backup ]] || return 0
+    as_daemon "$previous/bin/fermwatch" check --no-instruments "$CONFIG" >/dev/null ||
+        refuse "the installed version cannot run on $CONFIG, so there would be no way back." \
+            "Undo your edit there, make it in a copy, and give that with --config." \
+            "Or upgrade with --no-backup"
 }
 
 install_packages() {
@@ -205,33 +218,38 @@ restart_services() {
     local service
     booted || return 0
     for service in "${SERVICES[@]}"; do
-        if systemctl --quiet is-enabled "$service" || systemctl --quiet is-active "$service"; then
+        if systemctl --quiet is-enabled "$service" 2>/dev/null || systemctl --quiet is-active "$service"; then
             systemctl restart "$service" || true # `stay_up` is the judge
         fi
     done
 }
 
-running() {
+# The services that run, and the daemon even if someone has stopped it for the upgrade.
+needed_services() {
     local service
     for service in "${SERVICES[@]}"; do
         if booted && systemctl --quiet is-active "$service"; then echo "$service"; fi
     done
+    if systemctl --quiet is-enabled fermwatch 2>/dev/null; then echo fermwatch; fi
 }
 
-# Whether the services named run, and are the same processes a while later.
+# Whether the services named run, and are the same processes a while later. It fails at the first
+# sign, since nothing watches the vessels while the daemon is down.
 stay_up() {
-    local service
+    local service deadline=$((SECONDS + SETTLE))
     local -A started
     booted || return 0
     for service; do started[$service]=$(systemctl show -P InvocationID "$service"); done
-    sleep "$SETTLE"
-    for service; do
-        if ! systemctl --quiet is-active "$service" ||
-            [[ $(systemctl show -P InvocationID "$service") != "${started[$service]}" ]]; then
-            journalctl --no-pager --lines 15 --unit "$service" >&2
-            echo "$service did not stay up." >&2
-            return 1
-        fi
+    while ((SECONDS < deadline)); do
+        sleep 1
+        for service; do
+            if ! systemctl --quiet is-active "$service" ||
+                [[ $(systemctl show -P InvocationID "$service") != "${started[$service]}" ]]; then
+                journalctl --no-pager --lines 15 --unit "$service" >&2
+                echo "$service did not stay up." >&2
+                return 1
+            fi
+        done
     done
 }
 
@@ -250,25 +268,60 @@ back_up() {
     backed_up=yes
 }
 
+# The copy lies beside the config, since paths in it start at its folder.
+try_new_version() {
+    say "Trying the config and models with the new version"
+    if [[ $new_config ]]; then
+        cp -p "$CONFIG" "$NEXT_CONFIG"
+        cat "$new_config" >"$NEXT_CONFIG"
+        as_daemon "$release/bin/fermwatch" check --no-instruments "$NEXT_CONFIG"
+    elif ! as_daemon "$release/bin/fermwatch" check --no-instruments "$CONFIG"; then
+        refuse "the new version refuses $CONFIG. See the upgrade steps in CHANGELOG.md," \
+            "mend a copy of the file, and give that with --config"
+    fi
+}
+
+change_config() {
+    cp -p "$CONFIG" "$OLD_CONFIG"
+    config_changed=yes
+    sync "$NEXT_CONFIG" "$OLD_CONFIG"
+    mv "$NEXT_CONFIG" "$CONFIG"
+}
+
+remove_service() {
+    [[ -f $UNITS/$1.service ]] || return 0
+    if booted; then
+        systemctl stop "$1"
+        systemctl reset-failed "$1" 2>/dev/null || true
+    fi
+    systemctl --quiet disable "$1"
+    rm "$UNITS/$1.service"
+}
+
 roll_back() {
+    local service
     say "Going back to the old version"
+    for service in "${SERVICES[@]}"; do
+        [[ -f $previous/deploy/systemd/$service.service ]] || remove_service "$service"
+    done
     activate "$previous"
     restart_services
-    stay_up "${were_running[@]}" && return
+    stay_up "${needed[@]}" && return
     [[ $backed_up ]] || return 1
     say "The old version cannot use the state as the new one left it: restoring the backup"
     systemctl stop fermwatch
     "$CURRENT/bin/fermwatch" restore "$BACKUPS/before-upgrade.zip" --config "$CONFIG"
     restart_services
-    stay_up "${were_running[@]}"
+    stay_up "${needed[@]}"
 }
 
 clean_up() {
     local status=$?
     trap '' INT TERM PIPE
     set +e
-    rm -r "$scratch"
+    rm -rf "$scratch" "$NEXT_CONFIG"
     ((status)) || return
+    [[ ! $config_changed ]] || mv "$OLD_CONFIG" "$CONFIG"
     if [[ $(readlink "$CURRENT") != "$release" ]]; then
         rm -rf "$release"
         echo "The install failed.${previous:+ The old version was not touched.}" >&2
@@ -288,7 +341,7 @@ install_or_upgrade() {
     local old first='' was_online='' must_run
     check_system
     if [[ -f $CONFIG ]]; then
-        say "Keeping $CONFIG${named:+, so --node and --broker change nothing}"
+        [[ ! $named ]] || say "$CONFIG exists, so --node and --broker change nothing"
     elif has_broker && [[ -f $ETC/notify.env && ! $named ]]; then
         broker_only=yes
     else
@@ -297,6 +350,7 @@ install_or_upgrade() {
     fi
     if has_broker || [[ ! -f $CONFIG && ! $url ]]; then own_broker=yes; fi
     previous=$(readlink -e "$CURRENT" || true)
+    check_way_back
     release=$RELEASES/$(date -u +%Y%m%dT%H%M%SZ)-$$
     scratch=$(mktemp -d)
     trap clean_up EXIT
@@ -306,16 +360,16 @@ install_or_upgrade() {
     install_packages
     build_release
     if [[ -f $CONFIG ]]; then
-        say "Trying the config and models with the new version"
-        as_daemon "$release/bin/fermwatch" check --no-instruments "$CONFIG"
+        try_new_version
         [[ ! $previous || $no_backup ]] || back_up
     fi
-    mapfile -t were_running < <(running)
+    mapfile -t needed < <(needed_services)
     if reports_online; then was_online=yes; fi
 
     say "Starting the services"
+    [[ ! $new_config ]] || change_config
     activate "$release"
-    must_run=("${were_running[@]}")
+    must_run=("${needed[@]}")
     if [[ ! $previous || (! -f $CONFIG && ! $broker_only) ]]; then
         finish_first_install
         must_run+=(fermwatch-dashboard)
@@ -360,12 +414,7 @@ who_would_notice() {
 
 uninstall() {
     local service
-    for service in "${SERVICES[@]}"; do
-        [[ -f $UNITS/$service.service ]] || continue
-        if booted; then systemctl stop "$service"; fi
-        systemctl --quiet disable "$service"
-        rm -f "$UNITS/$service.service"
-    done
+    for service in "${SERVICES[@]}"; do remove_service "$service"; done
     if [[ -L /etc/mosquitto/conf.d/fermwatch.conf ]]; then
         # Without these settings it would let anyone on this machine in.
         if booted; then systemctl stop mosquitto; fi
@@ -384,14 +433,15 @@ purge() {
 }
 
 action=install node=${HOSTNAME%%.*} url='' password_file='' ca_file='' named=''
-broker_only='' no_backup='' own_broker='' backed_up='' gateway=''
+broker_only='' no_backup='' own_broker='' backed_up='' gateway='' new_config='' config_changed=''
 while (($#)); do
     case $1 in
-    --node | --broker | --password-file | --ca-file) [[ ${2:-} ]] || refuse "$1 needs a value" ;;&
+    --node | --broker | --password-file | --ca-file | --config) [[ ${2:-} ]] || refuse "$1 needs a value" ;;&
     --node) node=$2 named=yes && shift ;;
     --broker) url=$2 named=yes && shift ;;
     --password-file) password_file=$2 && shift ;;
     --ca-file) ca_file=$2 && shift ;;
+    --config) new_config=$2 && shift ;;
     --broker-only) broker_only=yes ;;
     --gateway) gateway=yes ;;
     --no-backup) no_backup=yes ;;

@@ -16,8 +16,6 @@ history_is_whole() {
     done
 }
 node_carries_on() {
-    inside systemctl stop emulate
-    emulate
     data_is_kept
     history_is_whole
     shows 'fv1.*B7' fermwatch status
@@ -43,10 +41,16 @@ as_ann status
 export_history before
 git -C "$root/root/fermwatch" checkout -q "$newest"
 
-step "A failed upgrade of 0.1.0: the daemon converts the history, but the dashboard crashes"
+step "An edit of the upgrade steps, made in place, is refused: 0.1.0 could not come back"
 old=$(release)
+sed '/^\[vessels.fv1\]/a filter = false' "$work/config" | tee "$root/root/new.toml" >"$root$CONFIG"
+fails 'no way back.*--config' online "$INSTALL"
+cp "$work/config" "$root$CONFIG"
+
+step "A failed upgrade of 0.1.0: the daemon converts the history, but the dashboard crashes"
+inside systemctl stop fermwatch
 change_source dashboard/__init__.py 'raise SystemExit(1)'
-fails 'old version is running again' online "$INSTALL" --gateway
+fails 'old version is running again' online "$INSTALL" --gateway --config /root/new.toml
 [[ $(release) == "$old" ]]
 node_carries_on
 export_history before
@@ -54,14 +58,16 @@ git -C "$root/root/fermwatch" checkout -q .
 
 step "Upgrade 0.1.0"
 inside fermwatch backup -o /root/0.1.0.zip
-online "$INSTALL" --gateway
+online "$INSTALL" --gateway --config /root/new.toml
+cmp "$work/config" "$root/etc/fermwatch/before-upgrade.toml"
+cp "$root/root/new.toml" "$work/config"
 [[ $(release) != "$old" ]]
 node_carries_on
 
 step "The upgraded node has no alarm of its own, and the new roles work"
 eventually shows 'fermwatch_node_online.* 1' python3 -c 'import urllib.request as r
 print(r.urlopen("http://127.0.0.1:9464/metrics").read().decode())'
-fails . shows 'history_|_failed|broker_limited|disk_' fermwatch status
+[[ ! $(inside fermwatch status | sed -n '/^The node/,$p') == *'!'* ]]
 inside fermwatch-broker add bob controller >/dev/null
 for service in fermwatch{,-dashboard,-notify,-gateway}; do
     shows '^0$' systemctl show -P NRestarts "$service"

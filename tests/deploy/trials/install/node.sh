@@ -32,7 +32,7 @@ fresh_readings() {
 }
 data_is_kept() {
     cmp "$work/config" "$root$CONFIG"
-    cmp "$PACKAGE/demo/models/od.onnx" "$root/etc/fermwatch/models/od.onnx"
+    cmp "$work/od.onnx" "$root/etc/fermwatch/models/od.onnx"
     shows 'pitched at noon' fermwatch history fv1
     eventually shows 'temperature_high +acknowledged' fermwatch status
     fresh_readings
@@ -62,6 +62,7 @@ set_up_node() {
 
     step "Instruments, models, a watched folder and a first alarm, in the sandbox"
     cp "$PACKAGE/demo/models/od.onnx" "$root/etc/fermwatch/models/"
+    cp "$PACKAGE/demo/models/od.onnx" "$work/"
     mkdir -p "$root/home/lab/spectra"
     sed -i '/^\[vessels/,$d' "$root$CONFIG"
     cat >>"$root$CONFIG" <<'END'

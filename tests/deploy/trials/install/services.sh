@@ -20,7 +20,8 @@ pid=$(property MainPID)
 echo 'colour = "red"' >>"$root$CONFIG"
 fails . inside systemctl reload fermwatch
 [[ $(property MainPID) == "$pid" ]]
-fails 'old version was not touched' online "$INSTALL"
+fails 'no way back' online "$INSTALL"
+fails 'old version was not touched' online "$INSTALL" --no-backup
 [[ $(property MainPID) == "$pid" ]]
 fails . inside systemctl restart fermwatch
 [[ $(property SubState) == failed && $(property ExecMainStatus) == 2 ]]
