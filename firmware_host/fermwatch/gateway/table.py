@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from fermwatch.client.fleet import Fleet
 from fermwatch.client.node import NodeView
 from fermwatch.client.place import Place
-from fermwatch.contract.messages import Growth, Message, Reading, Verdict, epoch_seconds
+from fermwatch.contract.messages import Growth, Reading, Verdict, epoch_seconds
 from fermwatch.gateway.describing import PART, Source, alarm_counts, describe, source_of
 from fermwatch.gateway.point import OWN, Point, Quality
 
 MOST_POINTS = 250_000  # ten times those of 50 nodes with 1,000 values and their alarms
+VALUES = (Reading, Growth)  # the messages that change no other topic's points
 SUMMARY = ""  # in place of a topic, for the points that sum up a node
 
 log = logging.getLogger(__name__)
@@ -24,8 +25,9 @@ class PointTable:
         self.points: dict[str, Point] = {}
         self._fleet, self._tell = fleet, tell
         self._paths: dict[str, dict[str, list[str]]] = {}  # by node and topic
-        self._standing: dict[str, object] = {}  # each node's, when it was last described
-        self._touched: set[str] = set()
+        self._outlines: dict[str, object] = {}  # each node's, when it was last described
+        self._touched: set[str] = set()  # nodes that need a sweep
+        self._described: dict[tuple[str, str], object] = {}  # `_all_but_numbers`, by node and topic
         self._full = False
 
     def of_node(self, name: str) -> list[Point]:
@@ -35,24 +37,33 @@ class PointTable:
         """Passes a value on at once. False for any other topic, which needs a `sweep`."""
         vessel, _, leaf = topic.partition("/")
         place = self._fleet.vessel(name, vessel)
-        known = topic in self._paths.get(name, ())
-        if not (place and known and isinstance(place.latest.get(leaf), Reading | Growth)):
+        message = place.latest.get(leaf) if place else None
+        if not (place and topic in self._paths.get(name, ()) and isinstance(message, VALUES)):
             self._touched.add(name)
             return False
-        self._pass_on(self._put(name, topic, _points(place, leaf, now, ())))
+        if isinstance(message, Reading) and _quality(place, leaf, now, ()) is Quality.NORMAL:
+            rest = _all_but_numbers(message)
+            if rest == self._described.get((name, topic)):
+                changed = self._put_numbers(name, topic, message, _time(place, leaf, now))
+            else:
+                changed = self._put(name, topic, _points(place, leaf, now, ()))
+                self._described[name, topic] = rest
+        else:
+            changed = self._put(name, topic, _points(place, leaf, now, ()))
+        self._pass_on(changed)
         return True
 
     def sweep(self, now: float, connected: bool) -> None:
         """Describes anew each node that has sent something, or of which something has expired."""
         own = Source(OWN, {}).point("connected", bool, connected, "gateway_connected")
         changed = self._put(OWN, SUMMARY, [own])
-        for name in self._standing.keys() - self._fleet.nodes.keys():
-            del self._standing[name]
+        for name in self._outlines.keys() - self._fleet.nodes.keys():
+            del self._outlines[name]
             changed += self._put_node(name, {})
         for name, node in self._fleet.nodes.items():
-            standing = _standing(node, now)
-            if name in self._touched or standing != self._standing.get(name):
-                self._standing[name] = standing
+            outline = _outline(node, now)
+            if name in self._touched or outline != self._outlines.get(name):
+                self._outlines[name] = outline
                 changed += self._put_node(name, dict(_topics(node, now)))
         self._touched.clear()
         self._pass_on(changed)
@@ -68,6 +79,7 @@ class PointTable:
     def _put(self, name: str, topic: str, points: list[Point]) -> list[Point]:
         """Replaces the points of one topic, and gives those that changed."""
         changed, kept = [], dict[str, None]()
+        self._described.pop((name, topic), None)
         for point in points:
             old = self.points.get(point.path)
             if old is None and self._is_full():
@@ -86,11 +98,31 @@ class PointTable:
             topics.pop(topic, None)
         return changed
 
+    def _put_numbers(
+        self, name: str, topic: str, reading: Reading, time: float | None
+    ) -> list[Point]:
+        """As `_put`, for the usual reading, of which only the numbers and the time are new."""
+        changed = []
+        for path in self._paths[name][topic]:
+            if (old := self.points[path]).sampled:  # its series is "value", "lower" or "upper"
+                value = None if old.value is None else getattr(reading, old.series)
+                if (value, time) != (old.value, old.time):
+                    self.points[path] = point = replace(old, value=value, time=time)
+                    changed.append(point)
+        return changed
+
     def _is_full(self) -> bool:
         was_full, self._full = self._full, len(self.points) >= MOST_POINTS
         if self._full and not was_full:
             log.error("A gateway serves at most %d points. Further ones are left out", MOST_POINTS)
         return self._full
+
+
+def _all_but_numbers(reading: Reading) -> object:
+    """What else of a reading decides its points."""
+    lacks = reading.value is None, reading.lower is None, reading.upper is None
+    labels = reading.unit, reading.batch, reading.clock_ok, reading.simulated
+    return reading.status, reading.reason, lacks, labels
 
 
 def _differs(old: Point, new: Point) -> bool:
@@ -103,7 +135,7 @@ def _contact(node: NodeView, now: float) -> Quality:
     return Quality.NORMAL if node.online and not node.silent(now) else Quality.OFFLINE
 
 
-def _standing(node: NodeView, now: float) -> object:
+def _outline(node: NodeView, now: float) -> object:
     """All that can change a node's points with no message from it, or with a reading alone."""
     expired = [
         (place.name, leaf)
@@ -130,8 +162,7 @@ def _topics(node: NodeView, now: float) -> Iterator[tuple[str, list[Point]]]:
 def _points(place: Place, leaf: str, now: float, missing: Collection[str]) -> list[Point]:
     message = place.latest.get(leaf)
     source = source_of(place.node.name, place.name)._replace(
-        quality=_quality(place, leaf, now, missing),
-        time=_time(message, place.expires.get(leaf), now) if message else None,
+        quality=_quality(place, leaf, now, missing), time=_time(place, leaf, now)
     )
     about, info = None, place.info
     if info and leaf.startswith("reading/"):
@@ -157,8 +188,11 @@ def _quality(place: Place, leaf: str, now: float, missing: Collection[str]) -> Q
     return Quality.NORMAL if place.current(leaf, now) else Quality.STALE
 
 
-def _time(message: Message, expires: float | None, now: float) -> float:
+def _time(place: Place, leaf: str, now: float) -> float | None:
     """A value keeps its own time, unless the rule for "stale" has dated it by its arrival."""
+    message, expires = place.latest.get(leaf), place.expires.get(leaf)
+    if message is None:
+        return None
     sent = epoch_seconds(message.ts)
     if expires is not None and isinstance(message, Reading | Verdict):
         sent += expires - epoch_seconds(message.valid_until)

@@ -94,6 +94,39 @@ def test_every_protocol_has_a_number_only_while_it_holds(steps):
         assert expected is not None or sent["properties"]["values"][0]["int_value"] != 192
 
 
+READINGS = st.fixed_dictionaries(
+    {"value": st.integers(0, 2)},
+    optional={
+        "lower": st.integers(0, 2),
+        "upper": st.integers(0, 2),
+        "status": st.sampled_from(STATUSES),
+        "reason": st.just("why"),
+        "unit": st.just("K"),
+        "batch": st.just("B1"),
+        "clock_ok": st.just(False),
+        "simulated": st.booleans(),
+    },
+)
+CHANGES = (
+    st.sampled_from([{}, {"value": 7}, {"value": None}, {"lower": 5}, {"upper": 6}]) | READINGS
+)
+
+
+@given(READINGS, st.lists(st.tuples(CHANGES, st.sampled_from([0, 1, 11])), max_size=12))
+def test_a_table_that_has_followed_the_readings_is_as_one_made_from_the_last(fields, steps):
+    site = Site()
+    for change, wait in steps:
+        site.now += wait
+        site.sweep()
+        fields = fields | change
+        site.hear(reading("ph", at=site.now, lasts=10, vessel="v", **fields))
+        (fresh := PointTable(site.fleet, list)).sweep(site.now, True)
+        for path, point in fresh.points.items():
+            if path.startswith("n/v/ph"):
+                told = site.told[path]
+                assert point == (told if told.sampled else replace(told, time=point.time))
+
+
 def test_a_verdict_lasts_no_longer_than_its_readings():
     site = Site()
     times = {"ts": timestamp(START), "valid_until": timestamp(START + 200), "vessel": "v"}

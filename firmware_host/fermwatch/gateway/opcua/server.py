@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-from collections import deque
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +13,7 @@ from fermwatch import __version__
 from fermwatch.gateway.listening import CannotListen
 from fermwatch.gateway.opcua.certificate import application_uri, identity, own_uri
 from fermwatch.gateway.opcua.sessions import ReadOnlyServer
-from fermwatch.gateway.opcua.tree import Tree
+from fermwatch.gateway.opcua.tree import Tree, Variable
 from fermwatch.gateway.point import Point
 from fermwatch.gateway.settings import OpcUaSettings
 from fermwatch_device.brokers.logins import read_password
@@ -41,8 +40,8 @@ class OpcUaOutput:
         login = (settings.username, password) if settings.username and password else None
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it logs each client's slips
         self._server = Server(ReadOnlyServer(login))
-        self._writes: deque[tuple[ua.NodeId, ua.DataValue]] = deque()
-        self._writer: asyncio.Task[None] | None = None
+        # Each with the handle of a subscriber, and the value to tell it.
+        self._changes: asyncio.Queue[tuple[Variable, int, ua.DataValue]] = asyncio.Queue()
 
     async def start(self) -> None:
         server, settings = self._server, self._settings
@@ -65,18 +64,21 @@ class OpcUaOutput:
             await server.start()
         except OSError:
             raise CannotListen("opcua", settings) from None
+        self._telling = asyncio.create_task(self._tell_subscribers())
         log.info("OPC UA on opc.tcp://%s", settings.listen)
 
     def update(self, changed: Sequence[Point]) -> None:
         for point in changed:
-            self._writes += self._tree.put(point)
-        if self._writes and self._is_idle():
-            self._writer = asyncio.create_task(self._write())
+            for variable in self._tree.put(point):
+                for handle in variable.datachange_callbacks:
+                    self._changes.put_nowait((variable, handle, variable.read()))
 
     def tick(self) -> None:
-        self._is_idle()
+        if self._telling.done():
+            self._telling.result()  # raises what ended it
 
     async def stop(self) -> None:
+        self._telling.cancel()
         await self._server.stop()
 
     def _leave_open(self) -> str:
@@ -91,15 +93,8 @@ class OpcUaOutput:
         self._server.set_identity_tokens([ua.UserNameIdentityToken])
         return application_uri(certificate) or own_uri()
 
-    def _is_idle(self) -> bool:
-        """Raises what the last writer did."""
-        if self._writer and self._writer.done():
-            self._writer.result()
-            self._writer = None
-        return self._writer is None
-
-    async def _write(self) -> None:
-        space = self._server.iserver.aspace
-        while self._writes:
-            nodeid, value = self._writes.popleft()
-            (await space.write_attribute_value(nodeid, ua.AttributeIds.Value, value)).check()
+    async def _tell_subscribers(self) -> None:
+        while True:
+            variable, handle, value = await self._changes.get()
+            if tell := variable.datachange_callbacks.get(handle):  # it may have left meanwhile
+                await tell(handle, value)

@@ -4,6 +4,7 @@ A fleet has tens of thousands of points, and a client uses few of them. Built be
 would take more memory than all the rest of the gateway.
 """
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -47,6 +48,27 @@ def data_value(point: Point) -> ua.DataValue:
     )
 
 
+def units_value(point: Point) -> ua.DataValue:
+    return ua.DataValue(ua.Variant(engineering_units(point.unit)))
+
+
+class Variable(AttributeValue):
+    """A node's value. It is worked out when a client first needs it, and not at each change."""
+
+    def __init__(self, point: Point, convert: Callable[[Point], ua.DataValue]) -> None:
+        super().__init__(None)
+        self._point, self._convert, self.value_callback = point, convert, self.read
+
+    def put(self, point: Point) -> "Variable":
+        self._point, self.value = point, None
+        return self
+
+    def read(self, *_: object) -> ua.DataValue:
+        if self.value is None:
+            self.value = self._convert(self._point)
+        return self.value
+
+
 class Tree(dict[ua.NodeId, NodeData]):
     """Takes the place of the dictionary in which asyncua keeps its nodes.
 
@@ -59,21 +81,18 @@ class Tree(dict[ua.NodeId, NodeData]):
         self._points: dict[str, Point] = {}
         self._children: dict[str, list[str]] = {}  # their names, by the path of the parent
         self._built = {ROOT: self[ua.NodeId(Standard.ObjectsFolder)]}
+        self._variables: dict[str, Variable] = {}  # of the nodes that are built
 
-    def put(self, point: Point) -> list[tuple[ua.NodeId, ua.DataValue]]:
-        """Gives the values to write to nodes that are built already."""
+    def put(self, point: Point) -> list[Variable]:
+        """Gives the variables that have changed, for the sake of their subscribers."""
         path = point.path
         old, self._points[path] = self._points.get(path), point
         if old is None:
             self._link(path)
         if point.unit and not (old and old.unit):
             self._link(f"{path}/{UNITS}")
-        writes = []
-        if node := self._built.get(path):
-            writes.append((node.nodeid, data_value(point)))
-        if old and old.unit != point.unit and (node := self._built.get(f"{path}/{UNITS}")):
-            writes.append((node.nodeid, ua.DataValue(ua.Variant(engineering_units(point.unit)))))
-        return writes
+        changed = [path, f"{path}/{UNITS}"] if old and old.unit != point.unit else [path]
+        return [self._variables[each].put(point) for each in changed if each in self._variables]
 
     def __missing__(self, nodeid: ua.NodeId) -> NodeData:
         name = nodeid.Identifier
@@ -146,12 +165,13 @@ class Tree(dict[ua.NodeId, NodeData]):
             node.attributes = dict(_constant_attributes(None))
         elif kind == Standard.PropertyType:
             node.attributes = dict(_constant_attributes(Standard.EUInformation))
-            units = engineering_units(self._points[parent].unit)
-            node.attributes[Attribute.Value] = _attribute(units, ua.VariantType.ExtensionObject)
+            self._variables[path] = Variable(self._points[parent], units_value)
         else:
             point = self._points[path]
             node.attributes = dict(_constant_attributes(TYPES[point.kind].value))
-            node.attributes[Attribute.Value] = AttributeValue(data_value(point))
+            self._variables[path] = Variable(point, data_value)
+        if path in self._variables:
+            node.attributes[Attribute.Value] = self._variables[path]
         node.attributes |= {
             Attribute.NodeId: _attribute(itself.NodeId, ua.VariantType.NodeId),
             Attribute.BrowseName: _attribute(itself.BrowseName, ua.VariantType.QualifiedName),
