@@ -10,7 +10,7 @@ from fermwatch_device.instrument import SerialInstrument
 
 OFF, ON = 0.0, 100.0  # levels are in percent
 SHORTEST_LEASE, LONGEST_LEASE = 4.0, 10 * MINUTE
-LONGEST_DOSE = 10 * MINUTE
+SHORTEST_DOSE, LONGEST_DOSE = 0.5, 10 * MINUTE
 TIMER_SHARE = 0.75  # of the lease. A device's timer is set only while so much of that is left
 
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
@@ -112,7 +112,7 @@ class Output(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             )
         if self.dose > min(self.max_per_hour, self.max_per_batch):
             raise ValueError("`dose` must be within `max_per_hour` and `max_per_batch`")
-        if not 0.5 <= self.dose_seconds <= LONGEST_DOSE:
+        if not SHORTEST_DOSE <= self.dose_seconds <= LONGEST_DOSE:
             raise ValueError("at this `flow`, a `dose` must take from 0.5 s to 10 min")
         if self.safe_level != OFF or self.follows or self.min_on or self.min_off:
             raise ValueError("a pump takes no `safe`, `follows`, `min_on` or `min_off`")

@@ -66,7 +66,7 @@ class LoopSettings(Struct, frozen=True, forbid_unknown_fields=True):
 def loop_defaults(quantity: str, table: Mapping[str, Any]) -> dict[str, Any]:
     """A quantity of unknown scale takes them from its set point, or from the highest one."""
     if quantity in _DEFAULTS:
-        pause = {"pause": "0s"} if quantity == "ph" else {}  # the mixing time parts its doses
+        pause = {"pause": "0s"} if quantity == "ph" else {}  # `mixing` keeps its doses apart
         return _DEFAULTS[quantity] | pause
     scale = table.get("set_point") or table.get("max_set_point")
     if not isinstance(scale, int | float) or not 0 < scale < LARGEST:

@@ -6,6 +6,7 @@ from threading import Event, Thread
 
 from fermwatch.core.control.lease import Lease
 from fermwatch.core.now import Now
+from fermwatch.daemon import output_watchdog
 from fermwatch_device.errors import InstrumentError
 from fermwatch_device.output import OFF, Device, Output
 
@@ -40,13 +41,17 @@ class OutputThread(Thread):
         device = self.lease.settings.make_device()
         try:
             while not self._stopping:
-                if wait := self.lease.wait(self._clock()):
-                    self._woken.wait(wait)
+                wait = self.lease.wait(now := self._clock())
+                needs_watchdog = self.lease.doses_with_no_timer(now)
+                output_watchdog.report(self.name, needs_watchdog)
+                if wait:
+                    self._woken.wait(min(wait, output_watchdog.PERIOD) if needs_watchdog else wait)
                     self._woken.clear()
                 else:
                     self._exchange(device)
         finally:
             self.left_unsafe = make_safe(self.lease.settings, device, self.simulated)
+            output_watchdog.report(self.name, False)
 
     def _exchange(self, device: Device) -> None:
         try:

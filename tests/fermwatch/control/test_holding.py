@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fermwatch.contract.commands import SetPoint
+from fermwatch.core.control.monitor import ControlMonitor
 from fermwatch.core.control.permission import value_unfit
 from fermwatch.models.estimate import Estimate
 from fermwatch_device.status import Status
@@ -37,6 +38,20 @@ def test_lost_glycol_is_an_alarm_before_the_tank_is_a_degree_warmer(tmp_path):
     vessel.glycol_flows = False
     while vessel.temperature < vessel.set_point + 1:
         hold(rig, vessel, 0.1)
+    assert list(rig.raised) == ["temperature_no_effect"]
+
+
+@pytest.mark.parametrize(("output", "value"), [("down", 12.4), ("up", 11.6)])
+def test_an_output_that_was_learnt_as_very_weak_gets_hours_and_not_days(tmp_path, output, value):
+    vessel = ThermalVessel("carboy", 100)
+    vessel.set_point = 12
+    rig = ControlRig(tmp_path, config_of(vessel), STEP)
+    learnt = rig.vessel.monitor(ControlMonitor).loops["temperature"].state.learnt
+    learnt.gains, learnt.variances = [0.02, 0.02], [1e-8, 1e-8]
+    rig.node.flush(rig.node.now(), sync=True)
+    rig.start()
+    rig.run(5 * 60, temperature=value)
+    assert rig.device(output).stretches
     assert list(rig.raised) == ["temperature_no_effect"]
 
 

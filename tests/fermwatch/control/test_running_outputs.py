@@ -11,15 +11,20 @@ import time
 from contextlib import contextmanager
 from itertools import pairwise
 
+import gpiod
 import pytest
 
 from fermwatch.config.loading import load_config
 from fermwatch.contract.commands import new_request
-from fermwatch.daemon import loop
+from fermwatch.core.control.lease import REST, Lease, Order
+from fermwatch.core.now import Now
+from fermwatch.daemon import loop, output_watchdog
+from fermwatch.daemon.output_thread import OutputThread
 from fermwatch_device.brokers.settings import Broker
 from fermwatch_device.emulators.modbus import ModbusBus
 from fermwatch_device.emulators.mqtt_switches import TasmotaEmulator
-from fermwatch_device.emulators.relays import RelayBoard
+from fermwatch_device.emulators.relays import GpioChip, RelayBoard
+from fermwatch_device.outputs.gpio import Gpio
 from rig.commands import BIN, run
 from rig.daemon import Daemon, ask
 from rig.waiting import until
@@ -102,6 +107,32 @@ def test_a_lease_runs_out_while_the_nodes_lock_is_held(tmp_path, broker):
         finally:
             daemon.stop()
             thread.join()
+
+
+def test_the_watchdog_is_short_while_a_pump_with_no_timer_runs(tmp_path, monkeypatch):
+    told, chip = [], GpioChip()
+    monkeypatch.setenv("WATCHDOG_USEC", "60000000")
+    monkeypatch.setattr(gpiod, "request_lines", chip.request_lines)
+    monkeypatch.setattr(output_watchdog, "notify", lambda state: told.append((state, chip.high[4])))
+    pump = Gpio(driver="gpio", line=4, flow=60, dose=1.5, max_per_hour=9, max_per_batch=9)
+
+    def clock():
+        return Now(time.time(), time.monotonic())
+
+    lease = Lease(pump, clock())
+    (thread := OutputThread(lease, False, clock, [])).start()
+    try:
+        lease.renew(Order(100, dose=1), clock())
+        thread.wake()
+        until(lambda: told.count(("WATCHDOG_USEC=4000000", True)) >= 2 and not chip.high[4])
+        lease.renew(REST, clock())
+        thread.wake()
+        until(lambda: told[-1] == ("WATCHDOG_USEC=60000000", False))
+    finally:
+        thread.stop()
+        thread.join()
+    assert told[0] == ("WATCHDOG_USEC=4000000", False)
+    assert [state for state, _ in told].count("WATCHDOG_USEC=60000000") == 1
 
 
 @pytest.mark.parametrize("is_emulator", [True, False])

@@ -1,4 +1,4 @@
-"""The last word on one output: its lease, its minimum times, and what its device has said.
+"""Carries out one output's orders, within its lease and its minimum times.
 
 The node's thread calls only `renew` and `feedback`, and the output's own thread all else. Each
 replaces whole records that the other only reads, so neither ever waits for the other.
@@ -23,7 +23,9 @@ class Order(NamedTuple):
     dose: int = 0  # the number of a dose, which is given once at most
 
 
-SAFE, STOP, REST = Order(None, True), Order(OFF, True), Order(OFF)
+SAFE = Order(None, urgent=True)
+STOP = Order(OFF, urgent=True)
+REST = Order(OFF)  # an ordinary switch-off
 
 
 class Feedback(NamedTuple):
@@ -37,6 +39,9 @@ class _Grant(NamedTuple):
     order: Order
     number: int  # it stays the same for as long as the orders are to be off
     expires: float
+
+    def order_at(self, now: Now) -> Order:
+        return self.order if now.steady < self.expires else SAFE
 
 
 class _Seen(NamedTuple):
@@ -52,11 +57,11 @@ class Lease:
         self.settings, self._rested = settings, rested
         self._grant, self._seen = _Grant(SAFE, 0, -math.inf), _Seen(None, -math.inf, None, None)
         self._on: bool | None = None  # None: it may have been either since it was last seen
-        self._since = -math.inf
+        self._since = -math.inf  # the steady time at which it was last seen to go on or off
         self._ours = False  # whether it is on by the node's own doing
         self._timer_ends = self._dose_ends = math.inf
         self._last_dose = 0
-        self._exchanged, self._tried = -math.inf, SAFE
+        self._exchanged, self._tried = -math.inf, SAFE  # the last exchange, and its order
         self._created = now.steady
         self._refusal: str | None = None  # why it did not go on, while it waits for another try
 
@@ -77,21 +82,28 @@ class Lease:
     def wait(self, now: Now) -> float:
         """Real seconds until `exchange` is due, unless the order changes."""
         grant = self._grant
-        if (grant.order if now.steady < grant.expires else SAFE) != self._tried:
+        if grant.order_at(now) != self._tried:
             return 0.0
         due = self._exchanged + min(self.settings.lease / EXCHANGES, LONGEST_SILENCE) * now.speed
         changes = (grant.expires, self._dose_ends, self._since + self._minimum())
         due = min([due, *(time for time in changes if time > self._exchanged)])
         return max(due - now.steady, 0.0) / now.speed
 
+    def doses_with_no_timer(self, now: Now) -> bool:
+        """Whether a dose is ordered, or still running, that its device would not end by itself."""
+        if self.settings.sort != "pump" or self.settings.has_timer():
+            return False
+        return bool(self._grant.order_at(now).dose or self._seen.level)
+
     def exchange(self, device: Device, clock: Callable[[], Now]) -> None:
         """Reads the device, and sets it as it should be. If this raises, call `fail`."""
-        self._exchanged = clock().steady
-        self._tried = self._grant.order if self._exchanged < self._grant.expires else SAFE
+        began = clock()
+        self._exchanged, self._tried = began.steady, self._grant.order_at(began)
         level = device.read()
         self._note(level, clock())
         grant, now = self._grant, clock()
-        order = grant.order if now.steady < grant.expires else SAFE
+        order = grant.order_at(now)
+        # A device's timer is set only if it would run out before the lease does.
         fresh = grant.expires - now.steady >= TIMER_SHARE * self.settings.lease * now.speed
         if order.dose:
             wanted = self._dose(device, order.dose, fresh, now)

@@ -28,7 +28,7 @@ class ControlLoop:
         self._method = method_for(self.settings, self._outputs, self.state)
         self.alarms = LoopAlarms(quantity, context, state)
         self.reason: str | None = "It is starting"  # why it cannot do what it should
-        self.waits: str | None = None  # what it is waiting for, as is its due
+        self.waits: str | None = None  # an ordinary wait, such as a minimum off time
         self._decided: float | None = None
         self._sampled = -math.inf  # when the last reading came
         self._dosing: dict[str, Order] = {}  # the dose that is under way
@@ -127,8 +127,8 @@ class ControlLoop:
         return orders | self._dosing
 
     def _barred(self, name: str, feedback: Feedback) -> str | None:
-        """What must hold for this output to be on at all."""
-        cools = (self.quantity, self.settings.outputs[name]) == ("temperature", -1)
+        """Why this output may not be on at all. None if it may."""
+        cools = self.quantity == "temperature" and name == self.settings.down
         limit = permission.past_limit(self._context, self.quantity, self.settings, name)
         # A switch that misses an answer keeps its order, and its own thread tries again.
         may_miss = self._outputs[name].sort != "pump"
@@ -174,9 +174,7 @@ class ControlLoop:
 
     def _end_dose(self, allowed: set[str], feedback: Mapping[str, Feedback], now: Now) -> None:
         for name in list(self._dosing):
-            decided, (level, since, *_) = self.state.last_dose or 0.0, feedback[name]
-            is_over = (not level and since > decided) or now.steady >= self._doses[name].recent[-1][
-                0
-            ]
-            if is_over or name not in allowed:
+            pump, (latest_end, _) = feedback[name], self._doses[name].recent[-1]
+            has_stopped = not pump.level and pump.since > (self.state.last_dose or 0.0)
+            if has_stopped or now.steady >= latest_end or name not in allowed:
                 self._dosing = {}

@@ -110,7 +110,7 @@ class LoopAlarms:
         else:
             way = "fallen" if sign > 0 else "risen"
             message = f"{output} is on, but {quantity} has {way} to {said}"
-        if (quantity, sign) == ("temperature", -1):
+        if quantity == "temperature" and output == self._loop.down:
             action = "Check the glycol or the chiller, the valve, and that the probe is in its well"
         else:
             self._state.stopped = message = f"{message}. It has been stopped"

@@ -11,7 +11,7 @@ from fermwatch.core.control.switching import Switch, Switching
 from fermwatch_device.durations import HOUR, MINUTE
 from fermwatch_device.output import ON, Output
 
-UNKNOWN_LAG = 1.5 * HOUR  # the time allowed for an effect, where nothing better is known
+USUAL_TIME = 1.5 * HOUR  # the time allowed for an effect, where nothing better is known
 LEAST_TIME = 20 * MINUTE
 MARGIN = 3.0  # times as long as an effect should take
 DOSES = 5  # that may have no effect
@@ -31,11 +31,13 @@ class Situation(NamedTuple):
 
 
 class Method:
+    """Each must give `demand`. The other methods have defaults."""
+
     def demand(self, situation: Situation) -> Demand | None:
         raise NotImplementedError
 
     def time_for_effect(self, _output: str) -> float:
-        return UNKNOWN_LAG
+        return USUAL_TIME
 
     def advance(self, seconds: float, levels: list[float | None]) -> None:
         """Time has passed, with the outputs at these levels, in any mode."""
@@ -55,14 +57,19 @@ class SwitchingMethod(Method):
         self._switching = Switching(switches, self._response, loop.band)
 
     def demand(self, situation: Situation) -> Demand | None:
-        value, set_point, seconds, running, _ = situation
-        index = self._names.index(running) if running else None
-        chosen = self._switching.choose(value, set_point, index, seconds)
+        index = self._names.index(situation.running) if situation.running else None
+        chosen = self._switching.choose(
+            situation.value, situation.set_point, index, situation.seconds
+        )
         return None if chosen is None else Demand(self._names[chosen], ON)
 
     def time_for_effect(self, output: str) -> float:
-        seconds = self._switching.time_to_move(self._names.index(output), self._least)
-        return UNKNOWN_LAG if seconds is None else max(MARGIN * seconds, LEAST_TIME)
+        """It has a ceiling, since the model also learns that an output which has failed is weak."""
+        index = self._names.index(output)
+        if (rate := self._switching.net_rate(index)) is None:
+            return USUAL_TIME
+        lag, moving = HOUR * self._response.lags[index], HOUR * self._least / rate
+        return max(MARGIN * lag + min(MARGIN * moving, USUAL_TIME), LEAST_TIME)
 
     def advance(self, seconds: float, levels: list[float | None]) -> None:
         self._response.advance(seconds, [(level or 0.0) / ON for level in levels])
@@ -78,7 +85,9 @@ class PidMethod(Method):
 
     def demand(self, situation: Situation) -> Demand | None:
         able = {self._loop.outputs[name] for name in situation.allowed}
-        level = round(self._pid.demand(*situation[:3], able))
+        level = round(
+            self._pid.demand(situation.value, situation.set_point, situation.seconds, able)
+        )
         self._state.integral = self._pid.integral
         output = self._loop.up if level > 0 else self._loop.down
         return Demand(output, abs(level)) if output and level else None

@@ -156,8 +156,8 @@ class ControlMonitor(Monitor):
 
     def _may_stop(self, output: str, now: Now) -> bool:
         """Manual may end in the mode off, which would not wait for the minimum on time."""
-        level, since, *_ = self.feedback[output]
-        return not level or now.steady - since >= (self._outputs[output].min_on or 0.0)
+        seen = self.feedback[output]
+        return not seen.level or now.steady - seen.since >= (self._outputs[output].min_on or 0.0)
 
     def _release(self, loop: ControlLoop, cause: str, now: Now) -> None:
         loop.state.set_point = None

@@ -1,6 +1,5 @@
 """What must hold for an output to be driven. Each function gives the first thing that does not."""
 
-import math
 from collections.abc import Iterable, Mapping
 
 from fermwatch.config.control import LoopSettings
@@ -9,6 +8,8 @@ from fermwatch.core.monitor import Context
 from fermwatch.core.now import Now
 from fermwatch.core.wording import amount
 from fermwatch_device.status import Status
+
+OVERSHOOT = 10  # times `min_effect`, by which the value may pass the furthest set point
 
 Requirement = tuple[bool, str]  # whether it holds, and what to say if it does not
 
@@ -42,7 +43,7 @@ def vessel_unfit(context: Context) -> str | None:
 
 def outer_limit(context: Context, quantity: str, loop: LoopSettings, sign: int) -> float:
     """The furthest limit that is in force. With none, a little past the furthest set point."""
-    bounds, margin = context.facts.bounds(quantity), loop.band + 10 * loop.min_effect
+    bounds, margin = context.facts.bounds(quantity), loop.band + OVERSHOOT * loop.min_effect
     if sign > 0:
         return bounds.get("high_high", bounds.get("high", loop.max_set_point + margin))
     return bounds.get("low_low", bounds.get("low", loop.min_set_point - margin))
@@ -51,7 +52,7 @@ def outer_limit(context: Context, quantity: str, loop: LoopSettings, sign: int) 
 def past_limit(context: Context, quantity: str, loop: LoopSettings, name: str) -> str | None:
     sign, value = loop.outputs[name], context.values.value(quantity)
     limit = outer_limit(context, quantity, loop, sign)
-    inside = sign * (limit - (math.nan if value is None else value)) > 0
+    inside = value is not None and sign * (limit - value) > 0
     said = amount(quantity, limit, context.wiring.unit(quantity))
     return first_unmet([(inside, f"{name} is held off at the limit of {said}")])
 

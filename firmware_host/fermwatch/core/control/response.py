@@ -130,7 +130,7 @@ class Response:
         self._recent = [*self._recent[-2:], value]
         if len(self._recent) == 3:
             first, middle, last = self._recent
-            seen = (first - 2 * middle + last) ** 2 / 6
+            seen = (first - 2 * middle + last) ** 2 / 6  # a second difference has six variances
             noise = self._learnt.noise + (seen - self._learnt.noise) / NOISE_SAMPLES
             self._learnt.noise = max(noise, LEAST_NOISE**2)
         row = self._covariances[:, LEVEL].copy()

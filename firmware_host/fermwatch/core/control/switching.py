@@ -45,12 +45,11 @@ class Switching:
                 return output
         return None
 
-    def time_to_move(self, output: int, change: float) -> float | None:
-        """Seconds in which this output should move the temperature so far. None if unknown."""
+    def net_rate(self, output: int) -> float | None:
+        """K/h by which this output should move the temperature against the drift, if known."""
         if (gain := self._response.gain(output)) is None:
             return None
-        rate = max(gain - max(self._load(output), 0.0), (1 - MOST_DUTY) * gain)
-        return HOUR * (self._response.lags[output] + change / rate)
+        return max(gain - max(self._load(output), 0.0), (1 - MOST_DUTY) * gain)
 
     def _load(self, output: int) -> float:
         """K/h of drift that this output has to work against. Negative if the drift helps it."""

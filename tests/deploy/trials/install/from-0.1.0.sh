@@ -18,7 +18,7 @@ history_is_whole() {
 node_carries_on() {
     data_is_kept
     history_is_whole
-    shows 'fv1.*B7' fermwatch status
+    shows 'batch +B7, W-34.70, started' fermwatch status
     eventually shows ',od600,[0-9.-]' fermwatch history fv1 --batch B7 --since "$(date -u +%FT%TZ)"
     shows '^running' systemctl is-system-running --wait
     inside systemctl --quiet is-active fermwatch-notify

@@ -28,11 +28,49 @@ fails . inside systemctl restart fermwatch
 cp "$work/config" "$root$CONFIG"
 inside systemctl start fermwatch
 
-step "The watchdog replaces a frozen daemon"
-pid=$(property MainPID)
-inside kill -STOP "$pid"
-eventually restarted "$pid"
+# Freezes the daemon while a GPIO line is high, and wants the line low again in time.
+freeze() { # LINE SECONDS
+    local pid began line=$root/var/lib/fermwatch/line-$1
+    eventually grep -q 1 "$line"
+    pid=$(property MainPID) began=$SECONDS
+    inside kill -STOP "$pid"
+    eventually grep -q 0 "$line"
+    echo "Line $1 was low after $((SECONDS - began)) s"
+    ((SECONDS - began <= $2))
+    eventually restarted "$pid"
+}
+add_output() { # LINE...
+    printf '%s\n' "$@" | cat "$work/config" - >"$root$CONFIG"
+    inside systemctl reload fermwatch
+}
+
+step "The watchdog replaces a frozen daemon, and its heater and its pump go off"
+site=$(echo "$root$(release)"/lib/*/site-packages)
+cp "$here/install/gpio_in_files.py" "$site/"
+echo 'import gpio_in_files' >"$site/gpio_in_files.pth"
+inside systemctl restart fermwatch
+inside systemd-run --quiet --unit probes --uid fermwatch /opt/fermwatch/current/bin/python -c '
+import pathlib, signal
+from fermwatch_device.emulators.ezo import EzoPhEmulator, EzoRtdEmulator
+ports = pathlib.Path("/var/lib/fermwatch/ports")
+with EzoRtdEmulator(ports / "cold", lambda: 10.0), EzoPhEmulator(ports / "sour", lambda: 4.0):
+    signal.pause()'
+add_output '[vessels.r1]' \
+    'instruments = [{ driver = "ezo-rtd", port = "/var/lib/fermwatch/ports/cold", every = "2s" }]' \
+    'outputs.heater = { driver = "gpio", line = 4, min_off = "0s" }' \
+    'control.temperature = { set_point = 20, up = "heater" }'
+freeze 4 80
+add_output '[vessels.r1]' \
+    'instruments = [{ driver = "ezo-ph", port = "/var/lib/fermwatch/ports/sour", every = "2s" }]' \
+    'outputs.base = { driver = "gpio", line = 5, flow = 6, dose = 1, max_per_hour = 9, max_per_batch = 9 }' \
+    'control.ph = { set_point = 5, up = "base", mixing = "1s" }'
+freeze 5 20
+cp "$work/config" "$root$CONFIG"
+inside systemctl reload fermwatch
+inside systemctl stop probes
+rm "$site"/gpio_in_files.*
 shows 'Watchdog timeout' journalctl --unit fermwatch
+shows '^2$' systemctl show -P NRestarts fermwatch
 shows '^0$' systemctl show -P NRestarts fermwatch-notify
 
 step "Reboot"
