@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fermwatch.daemon.health import NodeHealth
+from fermwatch.daemon.health_alarms import HealthAlarms
 from fermwatch.store.folder import exclusive
 from fermwatch_device.errors import InputError
 from rig.core import PROBES
@@ -29,8 +29,7 @@ def test_a_failed_write_is_blamed_on_a_full_disk_only_if_it_is_full(tmp_path, fr
         emptied=[],
         evidence=[],
     )
-    health = NodeHealth(machine.node, store, SimpleNamespace(session=None), None)
-    health._check_disk(machine.node.now())
+    HealthAlarms(machine.node, store, None)._check_disk(machine.node.now())
     machine.close()
     active = {name: r.priority for name, r in machine.node.alarms.records.items() if r.active}
     assert active == {alarm: "high"}

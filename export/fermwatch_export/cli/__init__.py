@@ -1,6 +1,6 @@
 """The `fermwatch-train` command."""
 
-from fermwatch.cli.dispatch import Commands, dispatch, one_blas_thread
+from fermwatch.cli.dispatch import Commands, dispatch
 
 COMMANDS: Commands = {
     "Spectra": {
@@ -20,5 +20,4 @@ COMMANDS: Commands = {
 
 
 def main() -> None:
-    one_blas_thread()
     dispatch("fermwatch-train", "Train Fermwatch's models.", __name__, COMMANDS)

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from fermwatch.cli.dispatch import Commands, dispatch, one_blas_thread, reporting_errors
+from fermwatch.cli.dispatch import Commands, dispatch, reporting_errors
 
 COMMANDS: Commands = {
     "Run": {
@@ -67,7 +67,6 @@ COMMANDS: Commands = {
 
 
 def main() -> None:
-    one_blas_thread()
     match sys.argv[1:]:
         case ["run", config] if not config.startswith("-"):
             # As systemd starts it. The parser of options would hold 1.4 MB for the daemon's life.

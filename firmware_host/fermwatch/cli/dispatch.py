@@ -1,6 +1,5 @@
 """Runs one command of a program, importing no other, and reports errors in one way."""
 
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from importlib import import_module
 from keyword import iskeyword
 from typing import TYPE_CHECKING
 
+from fermwatch.startup import prepare_imports
 from fermwatch_device.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ EXTRAS = {
 
 
 def dispatch(program: str, summary: str, package: str, commands: Commands) -> None:
+    prepare_imports()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     with reporting_errors(program):
         build(summary, package, commands)(prog_name=program)
@@ -72,8 +73,3 @@ def build(summary: str, package: str, commands: Commands) -> "typer.Typer":
 def _fail(program: str, message: str) -> None:
     print(f"{program}: {message}", file=sys.stderr)
     sys.exit(2)
-
-
-def one_blas_thread() -> None:
-    """Call before numpy is imported: its idle threads cost start-up time and memory."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -26,6 +25,7 @@ from fermwatch.contract.messages import Reply
 from fermwatch.contract.topics import CONTROL, QUERY
 from fermwatch.daemon.commands import load_handlers
 from fermwatch.daemon.commands.call import Call, find_vessel, look_up_first, obey
+from fermwatch.daemon.mailbox import Post
 from fermwatch.daemon.node import Node
 from fermwatch.daemon.queries import QueryThread, look_up
 from fermwatch_device.acquisition import Acquisition
@@ -36,15 +36,12 @@ REMEMBER = 10 * MINUTE  # for which a request's id may not come again
 USER_QUOTA, NODE_QUOTA = 2000, 20_000  # commands that are obeyed in that time
 RECENT_IDS = 5000  # of commands that were refused or are under way
 LOGGED_REFUSALS = 20  # in a minute, so that a flood does not crowd alarms out of the log
-MAX_USER = 64  # characters
+MAX_USER, LOGGED_CAUSE = 64, 200  # characters
 NOT_STORED = "This is in force, but it could not be stored, and a restart would undo it"
 
 
 class CommandHandler:
-    def __init__(
-        self, node: Node, acquisition: Acquisition, post: Callable[[Callable[[], None]], None]
-    ) -> None:
-        """`post` has a function run under the node's lock."""
+    def __init__(self, node: Node, acquisition: Acquisition, post: Post) -> None:
         self._node, self._acquisition, self._post = node, acquisition, post
         # Commands have a thread of their own, so that they never wait behind a long query.
         self.queries, self.look_ups = (QueryThread(node.store.folder, post) for _ in range(2))
@@ -138,33 +135,27 @@ class CommandHandler:
             call.refuse("An error in the node cut this short. Look whether it took effect")
 
     def _finish(self, call: Call, ok: bool, message: str, result: Any, recorded: bool) -> None:
-        node, now = self._node, self._node.now()
         if not ok:
             self._refuse(call.user, call.id, message)
         elif not recorded:
             self._tell(call.user, call.id, True, message, result)
         else:
-            node.saved.requests[f"{call.user}/{call.id}"] = now.steady
-            if node.flush(now, sync=True):
-                node.flush(
-                    now,
-                    Reply(
-                        ts=now.ts,
-                        user=call.user,
-                        id=call.id,
-                        ok=True,
-                        message=message,
-                        result=result,
-                    ),
-                )
-            else:
-                self._tell(call.user, call.id, False, f"{message}. {NOT_STORED}", result)
+            self._store_and_answer(call, message, result)
+
+    def _store_and_answer(self, call: Call, message: str, result: Any) -> None:
+        node, now, user = self._node, self._node.now(), call.user
+        node.saved.requests[f"{user}/{call.id}"] = now.steady
+        if node.flush(now, sync=True):
+            reply = Reply(ts=now.ts, user=user, id=call.id, ok=True, message=message, result=result)
+            node.flush(now, reply)
+        else:
+            self._tell(user, call.id, False, f"{message}. {NOT_STORED}", result)
 
     def _refuse(self, user: str, name: str | None, cause: str) -> None:
         logged_at, now = self._refusals_logged_at, time.monotonic()
         if len(logged_at) < LOGGED_REFUSALS or now - logged_at[0] > MINUTE:
             logged_at.append(now)
-            log.info("Refused a request from %r: %r", user, cause[:200])
+            log.info("Refused a request from %r: %r", user, cause[:LOGGED_CAUSE])
         self._tell(user, name, False, cause)
 
     def _tell(

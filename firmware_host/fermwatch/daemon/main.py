@@ -9,23 +9,33 @@ from pathlib import Path
 from typing import NoReturn
 
 from fermwatch.daemon.memory import share_one_heap
+from fermwatch.startup import prepare_imports
 from fermwatch_device.errors import InputError
 
+# Seconds for which a thread that files the history or makes a report may keep the interpreter from
+# the others. A sample has to wait for it several times, so Python's own 5 ms would add up.
+LONGEST_TURN = 0.0005
 
-def serve(config: Path, embedded_broker: bool = False) -> None:
-    """Signals that come while it is still importing are held until it can act on them."""
+
+def serve(config: Path, embedded_broker: bool = False, speed: float = 1.0) -> None:
+    """`speed` is for a simulated plant. Signals that come early are held until it can act."""
     early: list[int] = []
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: early.append(number))
+    prepare_imports()
     share_one_heap()
+    sys.setswitchinterval(LONGEST_TURN)
+    gc.disable()  # all that is imported stays, so no collection need ever look at it
     from fermwatch.config.loading import load_config
+    from fermwatch.daemon.clock import Clock
     from fermwatch.daemon.loop import Daemon
 
+    gc.freeze()
+    gc.enable()
     dated = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     logging.basicConfig(level=logging.INFO, format=dated + "%(levelname)s %(message)s")
-    gc.freeze()  # all that is imported stays, so a collection need not pause to look at it
     try:
-        daemon = Daemon(load_config(config), embedded=embedded_broker)
+        daemon = Daemon(load_config(config), Clock(speed), embedded_broker)
     except (FileNotFoundError, PermissionError, IsADirectoryError):
         raise  # the config names a wrong file
     except OSError as error:

@@ -15,16 +15,16 @@ from fermwatch.daemon import promotions, roster, saved
 from fermwatch.daemon.clock import Clock
 from fermwatch.daemon.outbox import Outbox
 from fermwatch.daemon.own_alarms import OwnAlarms
-from fermwatch.daemon.preview import Previews
 from fermwatch.daemon.setup import describe, differences
+from fermwatch.daemon.spectra import SpectrumIntake
 from fermwatch.daemon.timeline import Timeline
 from fermwatch.store.store import Store
 from fermwatch_device.durations import spoken
-from fermwatch_device.errors import NotStored
-from fermwatch_device.samples import SPECTRUM, Sample, Spectrum
+from fermwatch_device.samples import Sample, Spectrum
 
 log = logging.getLogger(__name__)
 PAST_LOST = "Part of its past was lost with the node's saved state"
+MOST_PLACES = 10  # that are named, of those in the saved state that cannot be read
 
 
 class Node:
@@ -39,8 +39,8 @@ class Node:
         self.timeline = Timeline(clock, self.saved.timeline, config.trust_clock)
         self.vessels: dict[str, Vessel] = {}
         self._out: list[Message] = []
-        self._unstored: dict[str, int] = {}  # the last spectrum that was shown but not stored
-        self._previews, now = Previews(), self.timeline.now()
+        self._spectra = SpectrumIntake(store, outbox, self.saved.receipts, self._send)
+        now = self.timeline.now()
         self.alarms = AlarmStates(self.saved.alarms, self._out.append, now)
         for name in NODE_ALARMS:
             self.alarms.declare(name)
@@ -65,10 +65,10 @@ class Node:
                 if self.timeline.rebooted or name not in wiring:
                     roster.note_power_cut(vessel, name in wiring and self.timeline.anchored)
         for name, wired in wiring.items():
-            with self._alone(f"Setting up {name}", now):
+            with self.alone(f"Setting up {name}"):
                 self._set_up(name, wired, old.get(name) or old.get(former.get(name, "")), now)
         self._report_unwatched(wiring, now)
-        self._report_lost_state(now, first=not old)
+        self._report_lost_state(now, starting=not old)
         self._check_clock(now)
         self.announce(now)
         self.flush(now)
@@ -82,37 +82,22 @@ class Node:
     def announce(self, now: Now) -> None:
         self.alarms.announce(now)
         for vessel in self.vessels.values():
-            with self._alone(vessel.name, now):
+            with self.alone(vessel.name):
                 vessel.announce(now)
 
     def receive(self, vessel: Vessel, label: str, sample: Sample) -> None:
         now = self.now()
-        if not isinstance(sample, Spectrum):
-            vessel.receive(label, sample, now)
-            self._send(vessel.take(), now, False)
-            return
-        topic = f"{vessel.name}/raw/{vessel.instruments[label].quantities.get(SPECTRUM, label)}"
-        if sample.id and self.saved.receipts.get(topic) == sample.id:
-            return
-        late = sample.age * now.speed > vessel.instruments[label].lasts
-        live = not late and not (sample.id and self._unstored.get(topic) == sample.id)
-        if live:
-            vessel.receive(label, sample, now)
-            if label == vessel.wiring.spectrometer and self.outbox.connected:
-                self._previews.offer(vessel, label, sample, now)
+        if isinstance(sample, Spectrum):
+            self._spectra.receive(vessel, label, sample, now)
         else:
-            vessel.receive_late(label, sample, now)
-        if sample.id:
-            self._send_with_receipt(vessel.take(), topic, sample, now, live)
-        else:
-            self._send(vessel.take(), now, False, live)
-            self.store.add_spectrum(topic, sample, now)  # last, since nobody waits for it
+            vessel.receive(label, sample, now)
+            self._send(vessel.take(), now)
 
     def tick(self) -> Now:
         self._check_clock(now := self.timeline.now())
         self.alarms.tick(now)
         for vessel in self.vessels.values():
-            with self._alone(vessel.name, now):
+            with self.alone(vessel.name):
                 vessel.tick(now)
             for part, error in vessel.failures.take():
                 self.report_fault(f"In {vessel.name}, {part}", error, now)
@@ -153,17 +138,18 @@ class Node:
         return self._send(out, now, sync) if out or sync else True
 
     @contextmanager
-    def _alone(self, part: str, now: Now) -> Iterator[None]:
+    def alone(self, part: str) -> Iterator[None]:
+        """A part that raises is reported, and the rest runs on."""
         try:
             yield
         except Exception as error:
-            self.report_fault(part, error, now)
+            self.report_fault(part, error, self.timeline.now())
 
     def _send(
         self,
         out: list[Message],
         now: Now,
-        sync: bool,
+        sync: bool = False,
         live: bool = True,
         spectrum: tuple[str, Spectrum] | None = None,
     ) -> bool:
@@ -173,27 +159,11 @@ class Node:
                 log.warning("%s is %s: %s", message.topic, message.state, message.message)
         state = None
         if sync:
-            with self._alone("Saving the state", now):
+            with self.alone("Saving the state"):
                 self.saved.timeline = self.timeline.mark(now)
                 state = saved.encode(self.saved)
         stored = self.outbox.send(out, now, state, live, spectrum)
         return stored and (state is not None or not sync)
-
-    def _send_with_receipt(
-        self, out: list[Message], topic: str, spectrum: Spectrum, now: Now, live: bool
-    ) -> None:
-        """A spectrum's id is saved in the same commit as its readings, so a repeat is known."""
-        last, stored = self.saved.receipts.get(topic, 0), False
-        self.saved.receipts[topic] = spectrum.id
-        try:
-            stored = self._send(out, now, True, live, (topic, spectrum))
-        finally:
-            if not stored:
-                self.saved.receipts[topic] = last
-        if not stored:
-            if live:
-                self._unstored[topic] = spectrum.id
-            raise NotStored("the history cannot be written")
 
     def _set_up(self, name: str, wiring: Wiring, old: Vessel | None, now: Now) -> None:
         kept, ended = self.saved.vessels.get(name), list[str]()
@@ -219,29 +189,28 @@ class Node:
             for vessel in self.vessels.values()
             for alarm in vessel.dropped_alarms
         ]
-        for name in [name for name in self.saved.settings if name not in wiring]:
-            del self.saved.settings[name]
-            why = roster.why_not_renamed(name, wiring)
-            if name in self.saved.vessels and (
-                left := roster.left_behind(self.saved.vessels[name])
-            ):
-                notices.append(f"{name} has left the config, with its {left}{why}")
+        for news, needs_watching in roster.remove_departed(self.saved, wiring):
+            if needs_watching:
+                notices.append(news)
             else:
-                self.event(None, "config", f"{name} has left the config{why}", now)
+                self.event(None, "config", news, now)
         if notices:
             self.give_notice(". ".join(notices), now)
 
-    def _report_lost_state(self, now: Now, first: bool) -> None:
+    def _report_lost_state(self, now: Now, starting: bool) -> None:
         places, self._unreadable = self._unreadable, []
+        all_lost = starting and self.store.state_lost
         for name, vessel in self.vessels.items():
             harmed = any(place.partition(".")[0] == name for place in places)
-            if harmed or (first and self.store.state_lost):
+            if harmed or all_lost:
                 vessel.doubt(PAST_LOST, now)
-            if places or (first and self.store.state_lost):
+            if places or all_lost:
                 vessel.lose_past(now)
         if places:
             kept = self.store.keep_undecodable(self._payload) if self._payload else None
-            message = f"Part of the saved state could not be read: {', '.join(places[:10])}"
+            message = (
+                f"Part of the saved state could not be read: {', '.join(places[:MOST_PLACES])}"
+            )
             message += f". The whole is kept as {kept.name}" if kept else ""
             self.event(None, "config", message, now)
             self._own_alarms.give_notice("state_damaged", message, now)

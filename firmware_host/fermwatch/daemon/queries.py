@@ -12,18 +12,17 @@ from msgspec.structs import replace
 
 from fermwatch.contract.commands import Batches, Csv, Log, LogResult, Period, Query, Report, Trend
 from fermwatch.contract.messages import timestamp
+from fermwatch.daemon.mailbox import Job, Post
 from fermwatch.store.history import History, open_history
 from fermwatch_device.errors import InputError
 
 log = logging.getLogger(__name__)
 MAX_WAITING = 200
 T = TypeVar("T")
-Job = Callable[[], None]
 
 
 class QueryThread:
-    def __init__(self, state_dir: Path, post: Callable[[Job], None]) -> None:
-        """`post` has a function run under the node's lock."""
+    def __init__(self, state_dir: Path, post: Post) -> None:
         self._state_dir, self._post = state_dir, post
         self._waiting: queue.Queue[Job | None] = queue.Queue()
         threading.Thread(target=self._work, name="queries", daemon=True).start()

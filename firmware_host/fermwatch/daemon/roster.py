@@ -26,7 +26,18 @@ def rename_vessels(saved: SavedNode, wiring: Mapping[str, Wiring]) -> Iterator[t
         yield old, new
 
 
-def why_not_renamed(old: str, wiring: Mapping[str, Wiring]) -> str:
+def remove_departed(saved: SavedNode, wiring: Mapping[str, Wiring]) -> Iterator[tuple[str, bool]]:
+    """For each vessel that has left the config: the news, and whether it still needs watching."""
+    for name in [name for name in saved.settings if name not in wiring]:
+        del saved.settings[name]
+        news = f"{name} has left the config"
+        left = _left_behind(saved.vessels[name]) if name in saved.vessels else ""
+        if left:
+            news += f", with its {left}"
+        yield news + _why_not_renamed(name, wiring), bool(left)
+
+
+def _why_not_renamed(old: str, wiring: Mapping[str, Wiring]) -> str:
     """A sentence to add to the news that a vessel has left. Empty if no rename was asked for."""
     for new, wired in wiring.items():
         if wired.settings.renamed_from == old:
@@ -34,7 +45,7 @@ def why_not_renamed(old: str, wiring: Mapping[str, Wiring]) -> str:
     return ""
 
 
-def left_behind(vessel: SavedVessel) -> str:
+def _left_behind(vessel: SavedVessel) -> str:
     """What makes it matter that a vessel is no longer watched. Empty if nothing does."""
     parts = [f"batch {vessel.running.name}"] if vessel.running else []
     parts += [f"alarm {name}" for name, record in vessel.alarms.items() if record.active]

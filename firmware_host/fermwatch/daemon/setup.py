@@ -15,8 +15,9 @@ from fermwatch_device.errors import InputError
 Description = dict[str, str]
 
 
-def load_wiring(config: Config) -> dict[str, Wiring]:
-    loaded: dict[str, Model] = {}
+def load_wiring(config: Config, loaded: dict[str, Model] | None = None) -> dict[str, Wiring]:
+    """`loaded` holds models that need not be loaded again, and gains the others."""
+    loaded = {} if loaded is None else loaded
     return {
         name: wire_vessel(config, name, vessel, loaded) for name, vessel in config.vessels.items()
     }

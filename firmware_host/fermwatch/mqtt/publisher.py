@@ -45,7 +45,6 @@ class Publisher:
         self._retry_at, self._generation = 0.0, store.backlog_generation
         self._refused_topics: set[str] = set()
         self._resting: dict[str, float] = {}  # topics, and until when
-        self._outage_began: float | None = None
 
     def publish(self, record: int | None, topic: str, payload: bytes, retain: bool) -> None:
         """Sends a live message. `record` is its id in the store, if it could be stored."""
@@ -142,17 +141,15 @@ class Publisher:
             self._backfill.stop()
             self._send_status(b"offline")
 
-    def connected(self) -> None:
+    def connected(self, outage: float) -> None:
         self._resting = dict.fromkeys(self._resting, time.monotonic() + REST)
         self._send_status(b"online")
         self.repeat()
         self._start_backfill()
-        if self._outage_began is not None:
-            outage, self._outage_began = time.monotonic() - self._outage_began, None
+        if outage:
             self._backfill.pause(min(outage + SUBSCRIBER_MARGIN, MOST_SUBSCRIBER_WAIT))
 
     def disconnected(self) -> None:
-        self._outage_began = self._outage_began or time.monotonic()
         self._on_the_way.clear()
         self._backfill.on_the_way.clear()
 

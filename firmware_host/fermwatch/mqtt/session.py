@@ -36,7 +36,9 @@ _TOO_LARGE = ReasonCode(PacketTypes.DISCONNECT, identifier=connecting.PACKET_TOO
 
 
 class Handler(Protocol):
-    def connected(self) -> None: ...
+    def connected(self, outage: float) -> None:
+        """`outage` is the seconds for which the broker was away, or else 0."""
+
     def disconnected(self) -> None: ...
     def confirmed(self, parcel: Parcel, code: ReasonCode) -> None: ...
 
@@ -62,6 +64,7 @@ class Session:
         self._subscribing: dict[int | None, str] = {}  # topics, by packet id
         self._will_limits = BrokerLimits()
         self._retry_at, self._retry_after, self._up_since = 0.0, FIRST_RETRY, 0.0
+        self._away_since: float | None = None
         self._trouble = ""  # the last that was logged
         self._farewell: ReasonCode | None = None  # the broker's DISCONNECT
 
@@ -77,6 +80,11 @@ class Session:
     def blocked(self) -> bool:
         """Whether bytes wait for the socket."""
         return bool(self._client and self._client.want_write())
+
+    @property
+    def at_ease(self) -> bool:
+        """Whether nothing would be held up if the socket were served a little later."""
+        return not self.blocked and not self._window.is_full(self.limits.in_flight // 2)
 
     def has_room(self, window: int) -> bool:
         if not self.limits.qos:  # with no confirmations, only the socket shows a slow broker
@@ -187,7 +195,8 @@ class Session:
         log.info("Connected to %s", self.broker.url)
         self.up, self._up_since, self._trouble = True, time.monotonic(), ""
         self.connections += 1
-        self._handler.connected()
+        away_since, self._away_since = self._away_since, None
+        self._handler.connected(self._up_since - away_since if away_since else 0.0)
 
     def _puback(self, mid: int, code: ReasonCode) -> None:
         if parcel := self._window.in_flight.pop(mid, None):
@@ -231,6 +240,8 @@ class Session:
             log.warning("No broker at %s: %s. Messages are kept for later", self.broker.url, cause)
         if self.lasting:
             self._retry_after = FIRST_RETRY
+        if self.lasting or not self.up:  # a broker that hangs up on a new connection is still there
+            self._away_since = self._away_since or time.monotonic()
         self.close()
         self._handler.disconnected()
         self._trouble = cause

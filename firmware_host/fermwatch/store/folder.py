@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from fermwatch.config.node import Config
 from fermwatch.store.schema import FILE
@@ -16,6 +17,23 @@ from fermwatch_device.errors import InputError
 
 OUTPUT_LIST = "outputs.json"  # what the daemon may have left switched on
 _MARKERS = ("calibrating",)  # instruments' files that say something by being there
+
+
+class Signature(NamedTuple):
+    """It differs once a file has been written to or replaced."""
+
+    inode: int
+    size: int
+    changed: int
+
+
+def signature(path: Path) -> Signature | None:
+    """None if there is no such file."""
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return Signature(found.st_ino, found.st_size, found.st_ctime_ns)
 
 
 def make_state_folder(state_dir: Path) -> None:

@@ -1,6 +1,6 @@
 """Keeps the history within `keep`, the size cap and the disk."""
 
-import shutil
+import os
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple
@@ -64,9 +64,10 @@ def room(settings: HistorySettings, space: Space) -> int:
 
 def disk_free(folder: Path) -> int:
     try:
-        return shutil.disk_usage(folder).free
+        disk = os.statvfs(folder)
     except OSError:  # the folder or its disk has gone, which an alarm tells
         return 0
+    return disk.f_bavail * disk.f_frsize
 
 
 def measure(db: sqlite3.Connection, folder: Path) -> Space:

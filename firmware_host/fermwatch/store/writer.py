@@ -4,19 +4,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from fermwatch.store import database, harm
 from fermwatch.store.database import SIDE_FILES, Damaged
+from fermwatch.store.folder import Signature, signature
 from fermwatch.store.schema import FILE
 
 READER_WAIT_MS = 500  # Fermwatch's own readers are done much sooner
-
-
-class _Signature(NamedTuple):
-    inode: int
-    size: int
-    changed: int
 
 
 class Writer:
@@ -26,14 +20,14 @@ class Writer:
         self.touched = False  # by another program, since its content was last checked
         self._path = folder / FILE
         self._inodes: list[int | None] = []  # of the file and its side files, when it was opened
-        self._as_left: _Signature | None = None
+        self._as_left: Signature | None = None
         self._checker: sqlite3.Connection | None = None
 
     def open(self) -> sqlite3.Connection:
         if not self._path.exists():
             database.create(self._path)
         self.db = database.open_writer(self._path)
-        self._inodes, self._as_left = self._present_inodes(), _signature(self._path)
+        self._inodes, self._as_left = self._present_inodes(), signature(self._path)
         return self.db
 
     @contextmanager
@@ -42,7 +36,7 @@ class Writer:
         try:
             yield self.db
         finally:
-            self._as_left = _signature(self._path)
+            self._as_left = signature(self._path)
 
     def checkpoint(self) -> None:
         """Empties SQLite's log into the file itself, unless another program is reading."""
@@ -58,7 +52,7 @@ class Writer:
         inodes = self._present_inodes()
         if inodes[0] != self._inodes[0]:
             return "it has been deleted or replaced"
-        if (found := _signature(self._path)) != self._as_left:  # `import` changes it too
+        if (found := signature(self._path)) != self._as_left:  # `import` changes it too
             if found and not found.size:
                 return "it is empty"
             self.check()
@@ -90,13 +84,5 @@ class Writer:
             db.close()
 
     def _present_inodes(self) -> list[int | None]:
-        found = (_signature(Path(f"{self._path}{suffix}")) for suffix in ("", *SIDE_FILES))
-        return [signature.inode if signature else None for signature in found]
-
-
-def _signature(path: Path) -> _Signature | None:
-    try:
-        found = path.stat()
-    except FileNotFoundError:
-        return None
-    return _Signature(found.st_ino, found.st_size, found.st_mtime_ns)
+        found = (signature(Path(f"{self._path}{suffix}")) for suffix in ("", *SIDE_FILES))
+        return [file.inode if file else None for file in found]

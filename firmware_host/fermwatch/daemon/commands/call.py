@@ -7,6 +7,7 @@ from typing import Any
 
 from fermwatch.contract.commands import Command
 from fermwatch.core.vessel import Vessel
+from fermwatch.daemon.mailbox import Post
 from fermwatch.daemon.node import Node
 from fermwatch.store.history import History
 from fermwatch_device.acquisition import Acquisition
@@ -18,7 +19,7 @@ LookUp = Callable[[History], Any]
 class Call:
     node: Node
     acquisition: Acquisition
-    post: Callable[[Callable[[], None]], None]  # has a function run under the node's lock
+    post: Post
     user: str
     id: str
     finish: Callable[["Call", bool, str, Any, bool], None]
