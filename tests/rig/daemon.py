@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fermwatch.contract.commands import new_request
+from fermwatch.contract.requests import new_request
 from rig.commands import BIN
 from rig.waiting import until
 

@@ -1,7 +1,7 @@
 """A node with a real database, no broker, and clocks that the test sets."""
 
-from fermwatch.contract.commands import new_request
 from fermwatch.contract.messages import Event, Reply, timestamp
+from fermwatch.contract.requests import new_request
 from fermwatch.daemon.clock import Clock
 from fermwatch.daemon.handler import CommandHandler
 from fermwatch.daemon.node import Node

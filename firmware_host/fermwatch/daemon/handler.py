@@ -6,22 +6,10 @@ from collections import Counter, deque
 from functools import partial
 from typing import Any
 
-from fermwatch.contract.commands import (
-    COMMANDS,
-    CONTROLS,
-    MAX_AGE,
-    QUERIES,
-    REPEATED,
-    AlarmCommand,
-    Command,
-    NodeQuery,
-    Query,
-    Request,
-    SetMode,
-    read_args,
-    read_request,
-)
+from fermwatch.contract.commands import COMMANDS, CONTROLS, AlarmCommand, Command, SetMode
 from fermwatch.contract.messages import Reply
+from fermwatch.contract.queries import QUERIES, NodeQuery, Query
+from fermwatch.contract.requests import MAX_AGE, REPEATED, Request, read_args, read_request
 from fermwatch.contract.topics import CONTROL, QUERY
 from fermwatch.daemon.commands import load_handlers
 from fermwatch.daemon.commands.call import Call, find_vessel, look_up_first, obey

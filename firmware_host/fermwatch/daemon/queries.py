@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from fermwatch.contract.commands import Batches, Csv, Log, LogResult, Period, Query, Report, Trend
 from fermwatch.contract.messages import timestamp
+from fermwatch.contract.queries import Batches, Csv, Log, LogResult, Period, Query, Report, Trend
 from fermwatch.daemon.mailbox import Job, Post
 from fermwatch.store.history import History, open_history
 from fermwatch_device.errors import InputError

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
-from fermwatch.contract.commands import COMMANDS, CONTROLS, QUERIES, Args, Request, TrendResult
+from fermwatch.contract.commands import COMMANDS, CONTROLS
 from fermwatch.contract.messages import Message
+from fermwatch.contract.queries import QUERIES, TrendResult
+from fermwatch.contract.requests import Args, Request
 from fermwatch.contract.topics import BY_LEAF
 from fermwatch_device.durations import Duration
 

@@ -15,7 +15,6 @@ import msgspec
 import numpy as np
 
 from fermwatch.config.vessel import VesselSettings
-from fermwatch.contract.commands import TrendResult
 from fermwatch.contract.messages import (
     Alarm,
     Batch,
@@ -27,6 +26,7 @@ from fermwatch.contract.messages import (
     Verdict,
     epoch_seconds,
 )
+from fermwatch.contract.queries import TrendResult
 from fermwatch.contract.topics import BY_LEAF, RESERVED
 from fermwatch.store import database, trends
 from fermwatch.store.batch_calendar import BatchCalendar

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fermwatch.contract.commands import TrendResult
+from fermwatch.contract.queries import TrendResult
 from fermwatch.store.source import Source
 from fermwatch_device.samples import Floats
 
