@@ -20,8 +20,6 @@ def open_session(graph: bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_cpu_mem_arena = False  # it holds on to memory, and is slower on small graphs
-    # The trainer has folded what can be folded, and the optimiser's code would only take memory.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Packing would give each node its own copy of a matrix that several nodes share.
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.log_severity_level = 4
