@@ -21,9 +21,9 @@ from rig.waiting import until
 FLEETS = ((1, 1), (5, 4), (50, 4), (1, 32))  # nodes, and vessels on each
 ROUNDS = 9
 
-DRAWN = """(days) => [...document.querySelectorAll(".nicegui-echart")].filter((element) => {
-  const line = getElement(element).chart?.getOption()?.series.find((one) => one.name == "Value");
-  return line?.data.length > 200 && Math.round((Date.now() - line.data[0][0]) / 864e5) == days;
+DRAWN = """(days) => [...document.querySelectorAll("[data-readout]")].filter((chart) => {
+  const [[, line]] = JSON.parse(chart.dataset.readout).series;
+  return line.length > 200 && Math.round((Date.now() / 1000 - line[0][0]) / 86400) == days;
 }).length == 2"""
 
 PEER = """
@@ -80,7 +80,7 @@ def first_paint(page, url, values):
     page.goto("about:blank")
     start = time.perf_counter()
     page.goto(url, wait_until="commit")
-    page.wait_for_function(f"document.querySelectorAll('.value').length == {values}")
+    page.wait_for_function("(n) => document.querySelectorAll('.value').length == n", arg=values)
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
     seconds = time.perf_counter() - start
     assert all("3.00" in text for text in page.locator(".value").all_text_contents())

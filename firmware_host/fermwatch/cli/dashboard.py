@@ -50,7 +50,7 @@ def dashboard(
     if public:
         make_client(settings, login=("anyone", "any password"))  # fails now, not at each login
 
-    import_module("nicegui")  # first, so that its absence names the extra
+    import_module("websockets")  # now, so that its absence names the extra
     from fermwatch.dashboard.guard import Reach
     from fermwatch.dashboard.server import serve
     from fermwatch.dashboard.sessions import Sessions

@@ -1,4 +1,4 @@
-"""What a button does: it sends a command, at once or from a form. See scripts/actions.js."""
+"""What a button does: it sends a command, at once or from a form. See static/actions.js."""
 
 import asyncio
 from typing import Any
@@ -17,9 +17,9 @@ from fermwatch.contract.topics import COMMAND
 from fermwatch.dashboard.forms import FORMS
 from fermwatch.dashboard.forms.form import Target, Typed
 from fermwatch.dashboard.plain import explain, plain
-from fermwatch.dashboard.scale import Scale, chosen_scale
-from fermwatch.dashboard.sessions import Session
 from fermwatch.dashboard.tree import Sentence, when
+from fermwatch.dashboard.visit import Visit
+from fermwatch.scale import Scale
 from fermwatch.spelling import title
 from fermwatch_device.errors import InputError
 
@@ -53,10 +53,11 @@ async def act(request: Request) -> Response:
         action = msgspec.json.decode(body := await request.body(), type=Action)
     except (ValueError, RecursionError):
         return _json({"problem": ["This page is out of date: load it again."]}, 400)
-    session: Session = request.state.session
+    visit = Visit(request)
+    session = visit.session
     # A form that is sent again, because its answer was lost, gets that answer and acts only once.
     task = session.submissions.get(body) or asyncio.create_task(
-        _answer(session.feed, action, chosen_scale(request))
+        _answer(session.feed, action, visit.scale)
     )
     if action.key:
         session.submissions = dict([*session.submissions.items(), (body, task)][-REMEMBERED:])

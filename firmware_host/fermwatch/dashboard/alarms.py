@@ -7,7 +7,6 @@ from fermwatch.client.place import Place
 from fermwatch.contract.messages import Alarm, AlarmState
 from fermwatch.dashboard.cards import address
 from fermwatch.dashboard.plain import plain
-from fermwatch.dashboard.scale import Scale
 from fermwatch.dashboard.tree import (
     Sentence,
     Tree,
@@ -21,6 +20,7 @@ from fermwatch.dashboard.tree import (
 )
 from fermwatch.dashboard.trouble import is_silenced
 from fermwatch.dashboard.wording import ALARM_STATE
+from fermwatch.scale import Scale
 from fermwatch.spelling import title
 
 Found = list[tuple[Place, Alarm]]

@@ -16,9 +16,9 @@ from fermwatch.contract.quantities import SHADOW
 from fermwatch.contract.yeast import in_order_of_use, progress_in_words
 from fermwatch.dashboard.loops import loop_card
 from fermwatch.dashboard.plain import plain
-from fermwatch.dashboard.scale import CELSIUS, Scale
 from fermwatch.dashboard.tree import Tree, control_button, el, form_button, when
 from fermwatch.dashboard.wording import STATUS, harvest, signed
+from fermwatch.scale import CELSIUS, Scale
 from fermwatch.spelling import FITNESS, sentence, title
 from fermwatch_device.durations import HOUR, MINUTE
 from fermwatch_device.status import Status

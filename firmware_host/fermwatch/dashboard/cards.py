@@ -8,10 +8,10 @@ from fermwatch.contract.alarms import alarm_quantity
 from fermwatch.contract.messages import Alarm, AlarmState, Reading
 from fermwatch.dashboard.answers import short_answer
 from fermwatch.dashboard.plain import plain
-from fermwatch.dashboard.scale import CELSIUS, Scale
 from fermwatch.dashboard.tree import Tree, badge, el, when
 from fermwatch.dashboard.trouble import Trouble, absence, node_troubles, vessel_troubles
 from fermwatch.dashboard.wording import STATUS, interval, number
+from fermwatch.scale import CELSIUS, Scale
 from fermwatch.spelling import title
 from fermwatch_device.status import Status
 

@@ -4,22 +4,20 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
 from functools import wraps
 from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from fermwatch.client.async_feed import AsyncFeed
 from fermwatch.client.fleet import Fleet
 from fermwatch.client.place import Place
 from fermwatch.contract.commands import CsvResult, PeriodResult
 from fermwatch.contract.messages import Batch, epoch_seconds, timestamp
 from fermwatch.dashboard.past import query
 from fermwatch.dashboard.tree import Tree, el
+from fermwatch.dashboard.visit import Visit
 from fermwatch.report.cellar import cellar_report
-from fermwatch.report.times import find_zone
 from fermwatch_device.durations import DAY, HOUR
 from fermwatch_device.errors import InputError
 
@@ -62,7 +60,7 @@ def _link(text: str, path: str, **args: str) -> Tree:
 def _explaining(endpoint: Endpoint) -> Endpoint:
     @wraps(endpoint)
     async def answer(request: Request) -> Response:
-        await _feed(request).settled()
+        await Visit(request).feed.settled()
         try:
             return await endpoint(request)
         except InputError as error:
@@ -75,13 +73,13 @@ def _explaining(endpoint: Endpoint) -> Endpoint:
 async def batch_report(request: Request) -> Response:
     given = request.query_params
     args = {name: given.get(name) or None for name in ("vessel", "batch", "zone")}
-    text = await query(_feed(request), given.get("node", ""), "report", str, args, WAIT)
+    text = await query(Visit(request).feed, given.get("node", ""), "report", str, args, WAIT)
     return HTMLResponse(text, headers=INERT)
 
 
 @_explaining
 async def whole_cellar(request: Request) -> Response:
-    feed, (start, end) = _feed(request), _last(request)
+    feed, (start, end) = Visit(request).feed, _last(request)
     if feed.state != "live":
         raise InputError("The broker cannot be reached.")
 
@@ -92,9 +90,7 @@ async def whole_cellar(request: Request) -> Response:
         except InputError as error:
             return error.cause
 
-    names, zone = sorted(feed.fleet.nodes), None
-    with suppress(InputError):  # the report names the zone that it uses
-        zone = find_zone(request.query_params.get("zone"))
+    names, zone = sorted(feed.fleet.nodes), Visit(request).zone
     nodes = dict(zip(names, await asyncio.gather(*map(ask, names)), strict=True))
     return HTMLResponse(await asyncio.to_thread(cellar_report, nodes, start, end, zone))
 
@@ -102,7 +98,7 @@ async def whole_cellar(request: Request) -> Response:
 @_explaining
 async def history_csv(request: Request) -> Response:
     """A failure after the first piece breaks the download off, so it cannot pass for whole."""
-    feed, given = _feed(request), request.query_params
+    feed, given = Visit(request).feed, request.query_params
     node, vessel = given.get("node", ""), given.get("vessel")
     if "batch" in given:
         batches = await query(feed, node, "batches", list[Batch], {"vessel": vessel, "limit": 1000})
@@ -127,11 +123,6 @@ async def history_csv(request: Request) -> Response:
     safe = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII)
     headers = {"Content-Disposition": f'attachment; filename="{safe}.csv"'}
     return StreamingResponse(pieces(await piece(timestamp(start))), 200, headers, "text/csv")
-
-
-def _feed(request: Request) -> AsyncFeed:
-    feed: AsyncFeed = request.state.session.feed
-    return feed
 
 
 def _last(request: Request) -> tuple[float, float]:

@@ -9,14 +9,15 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from fermwatch.dashboard.assets import ICON, STYLE
 from fermwatch.dashboard.login import COOKIE, log_in, log_out, to_login
 from fermwatch.dashboard.sessions import Sessions
 from fermwatch_device.brokers.logins import is_loopback
 
 HEADERS = {
-    # Vue, under NiceGUI, needs inline scripts and eval.
-    "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval'; "
-    "img-src 'self' data:; frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
+    # Reports and charts carry their own styles.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -47,7 +48,7 @@ class Guard:
                     headers.append(name, value)  # beside a stricter policy, both hold
             await send(message)
 
-        answer = self.app if scope["type"] == "lifespan" else await self._route(scope, receive)
+        answer = await self._route(scope, receive)
         await answer(scope, receive, send_with_headers)
 
     async def _route(self, scope: Scope, receive: Receive) -> ASGIApp:
@@ -63,7 +64,7 @@ class Guard:
             return await log_in(Request(scope, receive), self.sessions)
         if scope["path"] == "/logout" and scope["method"] == "POST":
             return log_out(visit, self.sessions)
-        if scope["path"] == "/style.css" or session:
+        if session or scope["path"] in (STYLE, ICON):
             return self.app
         return to_login(visit) if scope["method"] == "GET" else Response(None, 401)
 

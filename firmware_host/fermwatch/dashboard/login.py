@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlencode
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from fermwatch.dashboard.assets import HEAD
 from fermwatch.dashboard.sessions import Sessions
 from fermwatch_device.durations import DAY
 from fermwatch_device.errors import InputError
@@ -14,9 +15,7 @@ from fermwatch_device.errors import InputError
 COOKIE = "fermwatch"
 MAX_BYTES = 4096
 OWN_PAGE = r"/(?![/\\])[!-~]*"  # a browser takes "//host" and "/\host" for another site
-PAGE = """<!doctype html><html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Fermwatch</title><link rel="icon" href="data:,"><link rel="stylesheet" href="/style.css">
+PAGE = """<!doctype html><html lang="en">{head}
 <form class="card form login" method="post">
 <h1>Fermwatch</h1><p class="quiet">Log in with your own broker login.</p>
 <label>Name
@@ -64,5 +63,5 @@ def log_out(visit: HTTPConnection, sessions: Sessions) -> Response:
 def _page(user: str, problem: str, status: int) -> Response:
     focus = "autofocus" if user else ""
     return HTMLResponse(
-        PAGE.format(user=escape(user), problem=escape(problem), focus=focus), status
+        PAGE.format(head=HEAD, user=escape(user), problem=escape(problem), focus=focus), status
     )

@@ -4,8 +4,8 @@ from fermwatch.client.place import Place
 from fermwatch.contract.messages import Loop, Reading
 from fermwatch.contract.quantities import set_point_of
 from fermwatch.dashboard.plain import plain
-from fermwatch.dashboard.scale import Scale
 from fermwatch.dashboard.tree import Tree, control_button, el, when
+from fermwatch.scale import Scale
 from fermwatch.spelling import title
 
 ORIGINS = {"config": "the config", "profile": "the profile", "user": "a user"}

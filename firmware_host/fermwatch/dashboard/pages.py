@@ -1,8 +1,5 @@
 """The pages. Each is a function from the fleet to trees."""
 
-from fastapi import Request
-from nicegui import ui
-
 from fermwatch.client.fleet import abnormal_alarms
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Alarm, AlarmState
@@ -10,95 +7,89 @@ from fermwatch.dashboard.alarms import Found, acknowledge_all, alarm_rows
 from fermwatch.dashboard.answers import answers
 from fermwatch.dashboard.cards import badges, describe, overview_cards, value_tile
 from fermwatch.dashboard.downloads import download_links
-from fermwatch.dashboard.frame import Sections, Visit, footer, show
 from fermwatch.dashboard.headline import UNKNOWN, headline
+from fermwatch.dashboard.live import Page, Panel
 from fermwatch.dashboard.nodes import absence_rows, new_absence_rows, node_cards
 from fermwatch.dashboard.past import VesselPast
 from fermwatch.dashboard.records import BatchList, Log, as_target
-from fermwatch.dashboard.tree import Tree, el, form_button, when
+from fermwatch.dashboard.tree import Sections, Tree, el, form_button, when
 from fermwatch.dashboard.trends import Trends
 from fermwatch.dashboard.trouble import vessel_troubles
+from fermwatch.dashboard.visit import Visit
 
 ON_OVERVIEW = 3  # alarms: more would push the vessels off the first screen
-LOOK_EVERY = 0.1  # seconds, for whether the node's history must be asked again
 
 
-@ui.page("/")
-def overview(request: Request) -> None:
-    def view(visit: Visit, now: float) -> Sections:
-        fleet = visit.feed.fleet
-        cards, troubles = overview_cards(fleet, now, visit.scale)
-        new = [found for found in fleet.alarms() if found[1].state is AlarmState.UNACK]
-        outages = list(new_absence_rows(fleet, now).items())
-        rows = dict(outages[:ON_OVERVIEW]) | alarm_rows(new[:ON_OVERVIEW], visit.scale)
-        if more := len(outages) + len(new) - len(rows):
-            rows["more"] = el("a.more", f"and {more} more", href="/alarms")
-        top = {"headline": headline(visit.feed, troubles, now)}
-        return {"top": top, "stack brief": rows, "grid": cards}
-
-    show(request, view)
-    footer(request)
+def overview(visit: Visit, now: float) -> Sections:
+    fleet = visit.feed.fleet
+    cards, troubles = overview_cards(fleet, now, visit.scale)
+    new = [found for found in fleet.alarms() if found[1].state is AlarmState.UNACK]
+    outages = list(new_absence_rows(fleet, now).items())
+    rows = dict(outages[:ON_OVERVIEW]) | alarm_rows(new[:ON_OVERVIEW], visit.scale)
+    if more := len(outages) + len(new) - len(rows):
+        rows["/more"] = el("a.more", f"and {more} more", href="/alarms")
+    top = {"headline": headline(visit.feed, troubles, now)}
+    return {"top": top, "stack brief": rows, "grid": cards}
 
 
-@ui.page("/alarms")
-def alarms(request: Request) -> None:
-    def view(visit: Visit, now: float) -> Sections:
-        fleet = visit.feed.fleet
-        found = _listed(fleet.alarms())
-        live = [pair for pair in found if pair[0].node.online]
-        rows = alarm_rows(live, visit.scale) | absence_rows(fleet, now)
-        rows |= alarm_rows(found[len(live) :], visit.scale)
-        if not rows:
-            whole = visit.feed.state == "live" and not any(
-                n.missing() for n in fleet.nodes.values()
-            )
-            text = "There are no alarms." if whole and fleet.nodes else UNKNOWN
-            rows["none"] = el("p.quiet", text, otherwise=UNKNOWN)
-        linked = _linked(visit, request.query_params.get("show", ""))
-        return {
-            "top": {"bar": el(".bar", el("h1", "Alarms"), acknowledge_all(found))},
-            "stack linked": linked,
-            "stack": {name: row for name, row in rows.items() if name not in linked},
-        }
-
-    show(request, view)
-    footer(request)
+def alarms(visit: Visit, now: float) -> Sections:
+    fleet = visit.feed.fleet
+    found = _listed(fleet.alarms())
+    live = [pair for pair in found if pair[0].node.online]
+    rows = alarm_rows(live, visit.scale) | absence_rows(fleet, now)
+    rows |= alarm_rows(found[len(live) :], visit.scale)
+    if not rows:
+        whole = not any(node.missing() or node.unreadable for node in fleet.nodes.values())
+        known = visit.feed.state == "live" and fleet.nodes and whole
+        text = "There are no alarms." if known else UNKNOWN
+        rows["none"] = el("p.quiet", text, otherwise=UNKNOWN)
+    linked = _linked(visit, visit.request.query_params.get("show", ""))
+    return {
+        "top": {"bar": el(".bar", el("h1", "Alarms"), acknowledge_all(found))},
+        "stack linked": linked,
+        "stack": {name: row for name, row in rows.items() if name not in linked},
+    }
 
 
-@ui.page("/nodes")
-def nodes(request: Request) -> None:
+def nodes(visit: Visit, now: float) -> Sections:
     top = {"bar": el(".bar", el("h1", "Nodes"))}
-    show(request, lambda visit, now: {"top": top, "grid": node_cards(visit.feed.fleet, now)})
-    footer(request)
+    return {"top": top, "grid": node_cards(visit.feed.fleet, now)}
 
 
-@ui.page("/reports")
-def reports(request: Request) -> None:
+def reports(visit: Visit, _now: float) -> Sections:
     top = {"bar": el(".bar", el("h1", "Reports"))}
-    show(request, lambda visit, _now: {"top": top, "stack": download_links(visit.feed.fleet)})
-    footer(request)
+    return {"top": top, "stack": download_links(visit.feed.fleet)}
 
 
-@ui.page("/vessel/{node}/{name}")
-def vessel(request: Request, node: str, name: str) -> None:
-    def view(visit: Visit, now: float) -> Sections:
-        place, scale = visit.feed.fleet.vessel(node, name), visit.scale
-        if place is None:
-            text = el("p.quiet", f"The broker has no word of this vessel on {node}.")
-            unknown = {"head": el(".headline", el("h1", name), text)}
-            return {"top": unknown, "stack": {}, "card values": {}, "answers": {}}
-        return {
-            "top": {"head": _vessel_head(place, now)},
-            "stack": alarm_rows(_listed(abnormal_alarms(place)), scale, located=False),
-            "card values": {r.quantity: value_tile(place, r, now, scale) for r in place.readings},
-            "answers": answers(place, now, scale, visit.feed.fleet),
-        }
+def vessel(visit: Visit, now: float) -> Sections:
+    past, scale = _past(visit), visit.scale
+    if (place := past.place) is None:
+        text = el("p.quiet", f"The broker has no word of this vessel on {past.node}.")
+        return {"top": {"head": el(".headline", el("h1", past.vessel), text)}}
+    return {
+        "top": {"head": _vessel_head(place, now)},
+        "stack": alarm_rows(_listed(abnormal_alarms(place)), scale, located=False),
+        "card values": {r.quantity: value_tile(place, r, now, scale) for r in place.readings},
+        "answers": answers(place, now, scale, visit.feed.fleet),
+    }
 
-    visit = show(request, view)
-    past = VesselPast(visit.feed, node, name)
-    for part in (Trends, Log, BatchList):
-        ui.timer(LOOK_EVERY, part(past, visit.scale).refresh)
-    footer(request)
+
+def vessel_panels(visit: Visit) -> list[Panel]:
+    past, scale = _past(visit), visit.scale
+    return [Trends(past, scale, visit.zone), Log(past, scale), BatchList(past, scale)]
+
+
+PAGES = {
+    "/": Page(overview),
+    "/alarms": Page(alarms),
+    "/nodes": Page(nodes),
+    "/reports": Page(reports),
+    "/vessel/{node}/{vessel}": Page(vessel, vessel_panels),
+}
+
+
+def _past(visit: Visit) -> VesselPast:
+    return VesselPast(visit.feed, **visit.request.path_params)
 
 
 def _listed(found: Found) -> Found:

@@ -7,8 +7,8 @@ from fermwatch.client.place import Place
 from fermwatch.client.requests import NotAllowedError
 from fermwatch.contract.commands import REPEATED
 from fermwatch.contract.quantities import QUANTITIES
-from fermwatch.dashboard.scale import Scale
 from fermwatch.dashboard.tree import Sentence, when
+from fermwatch.scale import Scale
 from fermwatch.spelling import sentence, words
 from fermwatch_device.errors import InputError
 

@@ -11,9 +11,9 @@ from fermwatch.contract.messages import Batch, Event
 from fermwatch.dashboard.downloads import batch_links
 from fermwatch.dashboard.past import RETRY, VesselPast
 from fermwatch.dashboard.plain import plain
-from fermwatch.dashboard.scale import Scale
-from fermwatch.dashboard.tree import Live, Sentence, Tree, el, form_button, when
+from fermwatch.dashboard.tree import Sections, Sentence, Tree, el, form_button, when
 from fermwatch.dashboard.wording import amount, lab_result
+from fermwatch.scale import Scale
 from fermwatch_device.errors import InputError
 
 
@@ -35,8 +35,13 @@ class PagedList:
         self._skip, self._events, self._retry_at = 0, 0, 0.0
         self._asked: object = None
         self._rows: list[Tree] = []
-        self._live = Live({}).classes(self.heading.lower())
-        self._live.on("view", lambda event: setattr(self, "_skip", max(int(event.args), 0)))
+        self.names = [self.heading.lower()]
+        self.sections: Sections = {}
+
+    def choose(self, choice: str) -> None:
+        """How many of the newest to skip."""
+        if choice.isdecimal():
+            self._skip = int(choice)
 
     async def rows(self, place: Place, skip: int) -> tuple[list[Tree], bool]:
         """Those of one page, and whether there are older ones."""
@@ -60,12 +65,12 @@ class PagedList:
         turns = {"Newer": skip - self.size} if skip else {}
         if older:
             turns["Older"] = skip + self.size
-        buttons = (el("button", text, type="button", key=text, view=n) for text, n in turns.items())
+        [name] = self.names
+        buttons = (el("button", text, key=text, choose=f"{name}={n}") for text, n in turns.items())
         bar = el(".bar", el("h2", self.heading), el(".buttons", *buttons))
         body = el("ul.card.rows", *self._rows) if self._rows else el("p.quiet", self.empty)
-        self._live.show(
-            {"list": el("", bar, problem, None if problem and not self._rows else body)}
-        )
+        shown = el("", bar, problem, None if problem and not self._rows else body)
+        self.sections = {name: {"list": shown}}
 
 
 class Log(PagedList):

@@ -1,28 +1,38 @@
-"""Page content as plain data, which tree.js draws. No markup is ever parsed, so text stays text.
+"""Page content as plain data. `markup` escapes every text and attribute, so text stays text.
 
-A fleet's overview has thousands of parts. As tuples they are built and compared in milliseconds,
-and only those that changed travel to the browser. These attributes are tree.js's own:
+A fleet's overview has thousands of elements. As tuples they are built and compared in
+milliseconds. These attributes are for static/page.js, and get the prefix `data-`:
 
-    at         The element shows this time, in the browser's zone
-    act        A click sends this to actions.py. With `direct`, no form comes between
-    view       A click sends this to the Live's handler of "view"
-    cookie     A click sets this name and value, and loads the page again
+    key        Tells an element from its siblings when the page changes
+    same       The element that has this key stays as it is
+    do, act    A click sends `act` to actions.py. With `direct`, no form comes between
+    choose     A click sends this choice to live.py
+    cookie     A click sets this cookie, and loads the page again
     zoned      The browser's time zone is added to the link's query
     otherwise  The text to show while the browser hears nothing from the dashboard
 """
 
-from collections.abc import Mapping
+from html import escape
 from typing import Any
 
-from nicegui import ui
+import msgspec
 
 from fermwatch.client.place import Place
-from fermwatch.contract.messages import epoch_seconds
+from fermwatch.contract.messages import epoch_seconds, timestamp
 from fermwatch.contract.topics import COMMAND, CONTROL
+from fermwatch.report.page import Html
 
 Tree = tuple[str, dict[str, Any], tuple[Any, ...]]
 Sentence = list[Tree | str]
 """Texts, and times made by `when`."""
+
+Sections = dict[str, dict[str, Tree]]
+"""The parts of each section of a page by their keys, under the section's class in style.css."""
+
+FOR_THE_SCRIPT = {
+    name: f"data-{name}"
+    for name in ("key", "same", "do", "act", "direct", "choose", "cookie", "zoned", "otherwise")
+}
 
 
 def el(selector: str, *children: Tree | str | None, **attributes: Any) -> Tree:
@@ -33,8 +43,21 @@ def el(selector: str, *children: Tree | str | None, **attributes: Any) -> Tree:
     return tag or "div", attributes, tuple(filter(None, children))
 
 
+def markup(tree: Tree | str) -> str:
+    """The HTML. An attribute that is not a text is written as JSON."""
+    if isinstance(tree, str):
+        return tree if isinstance(tree, Html) else escape(tree, quote=False)
+    tag, attributes, children = tree
+    opening = tag
+    for name, value in attributes.items():
+        text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        opening += f' {FOR_THE_SCRIPT.get(name, name)}="{escape(text)}"'
+    return f"<{opening}>{''.join(map(markup, children))}</{tag}>"
+
+
 def when(time: str | float) -> Tree:
-    return el("time", at=int(epoch_seconds(time) if isinstance(time, str) else time))
+    """The browser writes it out, in its own zone."""
+    return el("time", datetime=timestamp(epoch_seconds(time) if isinstance(time, str) else time))
 
 
 def badge(look: str, text: str) -> Tree:
@@ -55,7 +78,7 @@ def form_button(text: str, do: str, place: Place, **about: Any) -> Tree | None:
     """Opens the form `do`. There is none where the user, or an offline node, cannot act."""
     if not (may_act(place) and (place.node.online or do == "retire")):
         return None
-    return el("button", text, type="button", act={"do": do, "targets": [target(place, **about)]})
+    return el("button", text, do=do, act={"do": do, "targets": [target(place, **about)]})
 
 
 def control_button(text: str, do: str, place: Place, **about: Any) -> Tree | None:
@@ -64,20 +87,4 @@ def control_button(text: str, do: str, place: Place, **about: Any) -> Tree | Non
 
 
 def direct_button(text: str, do: str, targets: list[dict[str, Any]], look: str = "") -> Tree:
-    action = {"do": do, "targets": targets}
-    return el(f"button.{look}", text, type="button", act=action, direct=True)
-
-
-class Live(ui.element, component="tree.js", dependencies=["scripts/*.js"]):
-    def __init__(self, parts: Mapping[str, Tree]) -> None:
-        super().__init__()
-        self._parts = parts
-        self._props["first"] = tuple(parts.items())
-
-    def show(self, parts: Mapping[str, Tree], at_beat: bool = False) -> None:
-        """With `at_beat`, the browser holds the change until the frame's next beat."""
-        changed = {key: part for key, part in parts.items() if self._parts.get(key) != part}
-        order = None if list(parts) == list(self._parts) else list(parts)
-        self._parts = parts
-        if changed or order is not None:
-            self.run_method("patch", order, changed, at_beat)
+    return el(f"button.{look}", text, do=do, act={"do": do, "targets": targets}, direct=True)

@@ -5,7 +5,7 @@ import math
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Event, Growth, Reading, epoch_seconds
 from fermwatch.contract.quantities import QUANTITIES
-from fermwatch.dashboard.scale import CELSIUS, Scale
+from fermwatch.scale import CELSIUS, Scale
 from fermwatch.spelling import title
 from fermwatch_device.durations import HOUR, MINUTE, spoken
 from fermwatch_device.status import Status

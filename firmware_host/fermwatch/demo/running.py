@@ -33,6 +33,7 @@ from fermwatch_device.errors import InputError
 
 FRAME = 0.2  # seconds
 PR_SET_PDEATHSIG = 1
+DASHBOARD_NEEDS = ("starlette", "uvicorn", "websockets")
 
 
 def run(plant: site.Plant, duration: float, dashboard_port: int | None) -> None:
@@ -44,7 +45,7 @@ def run(plant: site.Plant, duration: float, dashboard_port: int | None) -> None:
         port = _free_port(0)
         config = load_config(site.install(folder, port))
         hints = [f"Subscribe: mosquitto_sub -h 127.0.0.1 -p {port} -t 'fermwatch/#' -v"]
-        if dashboard_port is not None and find_spec("nicegui"):
+        if dashboard_port is not None and all(map(find_spec, DASHBOARD_NEEDS)):
             address = parts.enter_context(_dashboard(config.path, _free_port(dashboard_port)))
             hints.insert(0, f"Dashboard: {address}")
         elif dashboard_port is not None:

@@ -4,21 +4,22 @@ import math
 from collections.abc import Iterator, Sequence
 
 from fermwatch.contract.alarms import alarm_quantity
-from fermwatch.contract.messages import Batch, QuantityInfo, Verdict, epoch_seconds
+from fermwatch.contract.messages import Batch, Verdict, epoch_seconds
 from fermwatch.report import batch_tables as tables
 from fermwatch.report import parts
+from fermwatch.report.axes import Span
 from fermwatch.report.batch_tables import ROUNDING, Events, Infos
-from fermwatch.report.chart import Span, chart
+from fermwatch.report.chart import trend_chart
 from fermwatch.report.episodes import Episode, episodes
 from fermwatch.report.page import Html, page, tag
 from fermwatch.report.parts import Row, section
 from fermwatch.report.times import Zone, local_time, zone_name
+from fermwatch.scale import CELSIUS
 from fermwatch.spelling import FITNESS, title
 from fermwatch.store.history import History, span
 from fermwatch_device.durations import spoken
 
 POINTS = 600
-LIMITS = ("low_low", "low", "high", "high_high")
 KEY = (
     "The line is the mean, and breaks where there was no value. The dark band holds every reading, "
     "and the pale one is a model's 95 % interval. Rings are lab results, and red bars are alarms. "
@@ -134,14 +135,11 @@ def _curves(
         alarms = [(episode.raised, episode.ended or times[1]) for episode in own]
         least, most = ([v for v in side if v is not None] for side in (trend.least, trend.most))
         if least or labs:
-            drawn = chart(heading, trend, times, labs, alarms, _limits(about), zone)
+            drawn = trend_chart(
+                about, trend, times, zone, CELSIUS, labs=labs, alarms=alarms, all_limits=False
+            )
             extent = f"From {min(least):.4g} to {max(most):.4g}" if least else "Lab results only"
             yield tag("figure", tag("h3", heading), drawn, tag("figcaption", extent))
         else:
             nothing = tag("p", "The history holds no value from this batch.")
             yield tag("figure", tag("h3", heading), nothing)
-
-
-def _limits(about: QuantityInfo) -> list[tuple[str, float]]:
-    given = ((name.replace("_", " "), getattr(about, name)) for name in LIMITS)
-    return [(name, value) for name, value in given if value is not None]

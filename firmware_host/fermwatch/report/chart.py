@@ -1,117 +1,131 @@
-"""A quantity's trend as inline SVG."""
+"""A quantity's trend, or a spectrum, for the reports and the dashboard."""
 
-import math
-from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
-from html import escape
-from itertools import groupby
+from collections.abc import Iterable, Sequence
+from itertools import groupby, pairwise
+
+from msgspec.structs import astuple
 
 from fermwatch.contract.commands import TrendResult
+from fermwatch.contract.messages import QuantityInfo
+from fermwatch.report.axes import Axes, Point, Span, label, stroke, time_ticks, value_ticks
 from fermwatch.report.page import Html
 from fermwatch.report.times import Zone
-from fermwatch_device.durations import DAY, HOUR, MINUTE
+from fermwatch.scale import Scale
+from fermwatch.spelling import title
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 760, 230, 64, 726, 18, 204
-TIME_STEPS = (
-    *(1, 5, 15),
-    *(n * MINUTE for n in (1, 2, 5, 10, 30)),
-    *(n * HOUR for n in (1, 2, 3, 6, 12)),
-    *(n * DAY for n in (1, 2, 4, 7, 14, 30, 60, 180, 365)),
-)
-INK, ALARM = "#1f4e79", "#b3261e"
-Point = tuple[float, float]
-Span = tuple[float, float]
+LIMITS = ("low_low", "low", "high", "high_high")
+NEAR = 2  # times the range of the values: a limit that is further off would flatten the curve
+DASHES = ("2 3", "7 4", "10 3 2 3")  # of the earlier batches, as `.swatch` in the dashboard's CSS
+RED = "#b3261e"
+ABOVE_PLOT, LEAST_BAR = -6, 0.3  # percent: where an alarm's bar is, and its least length
+Curve = Sequence[tuple[float, float | None]]
+"""None marks a gap, at which the line breaks."""
 
 
-def chart(
-    title: str,
+def in_scale(trend: TrendResult, unit: str, scale: Scale) -> TrendResult:
+    times, *columns = astuple(trend)
+    shown = ([v if v is None else scale.value(v, unit) for v in column] for column in columns)
+    return TrendResult(times, *shown)
+
+
+def trend_chart(
+    about: QuantityInfo,
     trend: TrendResult,
     span: Span,
-    labs: Sequence[Point],
-    alarms: Sequence[Span],
-    limits: Sequence[tuple[str, float]],
-    zone: Zone = None,
+    zone: Zone,
+    scale: Scale,
+    *,
+    labs: Sequence[Point] = (),
+    alarms: Sequence[Span] = (),
+    earlier: Sequence[Curve] = (),
+    all_limits: bool = True,
 ) -> Html:
-    """The line breaks at each gap. Only limits near the values are drawn, to leave those room."""
-    columns = (trend.least, trend.most, trend.lower, trend.upper, [value for _, value in labs])
-    values = [value for column in columns for value in column if value is not None] or [0.0]
-    low, high = min(values), max(values)
-    reach = max(high - low, 0.01 * abs(high), 1e-6)
-    limits = [limit for limit in limits if low - 2 * reach <= limit[1] <= high + 2 * reach]
-    values += [value for _, value in limits]
-    low, high = min(values) - reach / 10, max(values) + reach / 10
-    start, end = span[0], max(span[1], span[0] + 1)
+    """The values are given in `scale`. A set point or an output is drawn as steps."""
+    values = [*trend.least, *trend.most, *trend.lower, *trend.upper]
+    values += [value for curve in (labs, *earlier) for _, value in curve]
+    limits = _limits(about, scale, None if all_limits else _range(values))
+    axes = Axes(span, _padded(_range([*values, *limits.values()])))
+    steps = about.role != "value"
 
-    def x(t: float) -> float:
-        return round(LEFT + (RIGHT - LEFT) * min(max((t - start) / (end - start), 0), 1), 1)
-
-    def y(value: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * (value - low) / (high - low), 1)
-
-    def along(points: Sequence[Point]) -> str:
-        return "M" + " ".join(f"{x(t)},{y(value)}" for t, value in [points[0], *points])
+    def runs(column: Sequence[float | None]) -> list[list[Point]]:
+        return _runs(zip(trend.t, column, strict=True), steps)
 
     def band(under: Sequence[float | None], over: Sequence[float | None]) -> str:
-        runs = zip(_runs(trend.t, under), _runs(trend.t, over), strict=False)
-        return "".join(f"{along(a + b[::-1])}Z" for a, b in runs)
+        edges = zip(runs(under), runs(over), strict=False)
+        return "".join(f"{axes.path(bottom + top[::-1])}Z" for bottom, top in edges)
 
-    parts = ["<style>@media (max-width: 32rem) { text { font-size: 19px } }</style>"]
-    for value in _value_ticks(low, high):
-        parts.append(f'<path d="M{LEFT},{y(value)}H{RIGHT}" stroke="#e3e7ec"/>')
-        parts.append(_text(LEFT - 6, y(value) + 4, f"{value:.6g}", "end"))
-    for t, label in _time_ticks(start, end, zone):
-        parts.append(f'<path d="M{x(t)},{TOP}V{BOTTOM + 4}" stroke="#e3e7ec"/>')
-        parts.append(_text(x(t), BOTTOM + 19, label, "middle"))
-    bars = sorted({f"M{x(a)},{TOP - 8}H{max(x(b), x(a) + 2)}" for a, b in alarms})
-    parts.append(f'<path class="alarms" d="{"".join(bars)}" stroke="{ALARM}" stroke-width="7"/>')
-    parts.append(f'<path d="{band(trend.lower, trend.upper)}" fill="{INK}" opacity=".13"/>')
-    parts.append(
-        f'<path d="{band(trend.least, trend.most)}" fill="{INK}" stroke="{INK}" opacity=".4"/>'
-    )
-    for name, value in limits:
-        parts.append(
-            f'<path d="M{LEFT},{y(value)}H{RIGHT}" stroke="#55616f" stroke-dasharray="5"/>'
-        )
-        parts.append(_text(RIGHT, y(value) - 4, f"{name} {value:.4g}", "end"))
-    line = "".join(along(run) for run in _runs(trend.t, trend.mean))
-    parts.append(
-        f'<path class="mean" d="{line}" fill="none" stroke="{INK}" stroke-width="1.8" '
-        'stroke-linecap="round" stroke-linejoin="round"/>'
-    )
-    for t, value in labs:
-        parts.append(f'<circle cx="{x(t)}" cy="{y(value)}" r="4" fill="#fff" stroke="#000"/>')
-    return Html(
-        f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" font-size="12" '
-        f'aria-label="{escape(title)}">{"".join(parts)}</svg>'
-    )
+    means = runs(trend.mean)
+    lone = "".join(f"{axes.path(run)}h0" for run in means if len(run) == 1)
+    extremes = band(trend.least, trend.most) if trend.least != trend.most else ""
+    bars = {(axes.x(first), axes.x(last)) for first, last in alarms}
+    alarm_bars = "".join(f"M{a},{ABOVE_PLOT}H{max(b, a + LEAST_BAR):g}" for a, b in sorted(bars))
+    limit_lines = "".join(f"M0,{axes.y(value)}H100" for value in limits.values())
+    paths = [
+        stroke("alarms", alarm_bars, 7, stroke=RED),
+        stroke("interval", band(trend.lower, trend.upper), 0, fill="currentColor", opacity=0.15),
+        stroke("extremes", extremes, 1, fill="currentColor", opacity=0.35),
+        stroke("limits", limit_lines, 1, stroke_dasharray=5, opacity=0.7),
+        *(
+            stroke("earlier", _line(axes, curve, steps), 1.5, stroke_dasharray=dash, opacity=0.55)
+            for curve, dash in zip(earlier, DASHES, strict=False)
+        ),
+        stroke("mean", "".join(map(axes.path, means)), 2),
+        stroke("lone", lone, 4, stroke_linecap="round"),
+    ]
+    marks = [label(0, axes.y(v), f"{name} {v:.4g}", "start", 4, -4) for name, v in limits.items()]
+    marks += [
+        f'<circle cx="{axes.x(t)}%" cy="{axes.y(value)}%" r="4.5" fill="Canvas" '
+        'stroke="CanvasText" stroke-width="1.5"/>'
+        for t, value in labs
+    ]
+    return axes.svg(title(about.quantity), time_ticks(*span, zone), paths, marks)
 
 
-def _runs(times: Sequence[float], values: Sequence[float | None]) -> Iterator[list[Point]]:
-    for _, run in groupby(zip(times, values, strict=True), lambda point: point[1] is None):
-        if points := [(t, value) for t, value in run if value is not None]:
-            yield points
+def spectrum_chart(curve: Curve, span: Span) -> Html:
+    axes = Axes(span, _padded(_range(value for _, value in curve)))
+    line = stroke("mean", _line(axes, curve, steps=False), 1.5)
+    return axes.svg("Spectrum", value_ticks(*sorted(span)), [line])
 
 
-def _text(x: float, y: float, text: str, anchor: str) -> str:
-    return f'<text x="{x}" y="{y:.1f}" text-anchor="{anchor}" fill="#55616f">{escape(text)}</text>'
+def _limits(about: QuantityInfo, scale: Scale, near: Span | None) -> dict[str, float]:
+    """By their names in words: all of them, or those that are near a range of values."""
+    given = {name.replace("_", " "): getattr(about, name) for name in LIMITS}
+    limits = {name: scale.value(v, about.unit) for name, v in given.items() if v is not None}
+    if near is None:
+        return limits
+    reach = NEAR * _height(near)
+    return {name: v for name, v in limits.items() if near[0] - reach <= v <= near[1] + reach}
 
 
-def _value_ticks(low: float, high: float) -> list[float]:
-    rough = (high - low) / 6
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(n * power for n in (1, 2, 5, 10) if n * power >= rough)
-    return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+def _range(values: Iterable[float | None]) -> Span:
+    known = [value for value in values if value is not None] or [0.0]
+    return min(known), max(known)
 
 
-def _time_ticks(start: float, end: float, zone: Zone) -> Iterator[tuple[float, str]]:
-    """At round times of the local clock, which may change to summer time on the way."""
-    step = next((step for step in TIME_STEPS if (end - start) / step <= 8), (end - start) / 8)
-    first = datetime.fromtimestamp(start, zone)
-    midnight = first.replace(hour=0, minute=0, second=0, microsecond=0)
-    tick = midnight + timedelta(seconds=(first - midnight).seconds // step * step)
-    while (t := tick.timestamp()) <= end:
-        if t >= start:
-            clock = "%H:%M:%S" if step < MINUTE else "%H:%M"
-            whole_day = step >= DAY or tick.time() == midnight.time()
-            yield t, tick.strftime("%d %b" if whole_day else clock)
-        tick += timedelta(seconds=step)
+def _height(values: Span) -> float:
+    """At least a hundredth of the value, so that noise on a steady one stays small."""
+    low, high = values
+    return max(high - low, 0.01 * abs(high)) or 1.0
+
+
+def _padded(values: Span) -> Span:
+    middle, half = sum(values) / 2, 0.58 * _height(values)
+    return middle - half, middle + half
+
+
+def _line(axes: Axes, curve: Curve, steps: bool) -> str:
+    return "".join(map(axes.path, _runs(curve, steps)))
+
+
+def _runs(curve: Iterable[tuple[float, float | None]], steps: bool) -> list[list[Point]]:
+    """The stretches between gaps. With `steps`, each value holds until the next."""
+    stretches = (run for _, run in groupby(curve, lambda point: point[1] is None))
+    runs = [[(t, value) for t, value in run if value is not None] for run in stretches]
+    return [_stepped(run) if steps else run for run in runs if run]
+
+
+def _stepped(run: list[Point]) -> list[Point]:
+    corners = run[:1]
+    for (_, held), (t, value) in pairwise(run):
+        corners += [(t, held), (t, value)] if value != held else [(t, value)]
+    return corners

@@ -11,6 +11,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 60rem;
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dae1 }
 aside { background: #eef2f6; border-left: 4px solid #44566c; padding: .2rem 1rem; margin: 1rem 0 }
 figure { margin: 1rem 0 } figure > * { max-width: 100%; height: auto }
+figure > svg { color: #1f4e79 }
 figcaption { color: #55616f; font-size: .9rem }
 section { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }

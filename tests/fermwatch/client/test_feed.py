@@ -69,7 +69,7 @@ def test_status_and_commands_wait_for_late_retained_messages(tmp_path, broker, l
         assert "Acknowledged" in acked.stdout
         imported = {line.split("|")[-1].strip() for line in acked.stderr.splitlines()}
         assert "paho" in imported
-        assert not imported & {"numpy", "asyncio", "nicegui", "fermwatch.daemon"}
+        assert not imported & {"numpy", "asyncio", "starlette", "fermwatch.daemon"}
 
 
 def test_what_never_comes_is_named(broker, listener, monkeypatch):

@@ -16,7 +16,8 @@ from rig.dashboard import TANK, Dashboard, fill_in, log_in, press, visitor
 from rig.secure import SecureBroker
 
 MARKUP = "<img src=x onerror=alert(1)>{{7*7}}`${1}`</script>"
-SEND_A_NOTE = """import("actions").then(({ act }) =>
+SEND_A_NOTE = """import(new URL("actions.js", document.scripts[0].src))
+  .then(({ act }) =>
   act({ do: "note", targets: [{ node: "n1", vessel: "tank" }], values: { text: "Hello" } }))"""
 ZONE = "Asia/Kolkata"
 
@@ -45,7 +46,7 @@ def test_a_night_on_the_phone(browser, tmp_path, broker, listener):
 
         page.locator("a.card").click()
         expect(alarm).to_contain_text("Acknowledged by ann")
-        expect(page.locator("[data-chart=temperature] svg")).to_contain_text("high 4")
+        expect(page.locator("[data-chart=temperature] [role=img]")).to_contain_text("high 4")
         expect(fill_in(page, "Shelve")).to_be_hidden()
         shelved = listener.wait("fermwatch/n1/tank/alarm/temperature_high", state="SHLVD")
         length = epoch_seconds(shelved["shelved_until"]) - epoch_seconds(shelved["ts"])
@@ -83,7 +84,7 @@ def test_a_night_on_the_phone(browser, tmp_path, broker, listener):
         expect(value).to_have_text("4.25°C")
 
         dashboard.process.kill()
-        expect(page.locator(".nicegui-content")).to_have_css("opacity", "0.2")
+        expect(page.locator("main")).to_have_css("opacity", "0.2")
 
 
 def test_commands_go_out_under_each_users_own_login(browser, tmp_path):

@@ -235,7 +235,7 @@ def test_fahrenheit_is_shown_and_taken(cellar):
     try:
         expect(page.locator("[data-quantity=temperature] b")).to_have_text("41.0°F")
         expect(page.locator("[data-alarm=temperature_high]")).to_contain_text("limit of 39.2 °F")
-        expect(page.locator("[data-chart=temperature] svg")).to_contain_text("high 39.2")
+        expect(page.locator("[data-chart=temperature] [role=img]")).to_contain_text("high 39.2")
         expect(fill_in(page, "Lab result", Result="50")).to_be_hidden()
         cellar.listener.wait("fermwatch/n1/warm/event", quantity="temperature", value=10)
         expect(page.locator(".log")).to_contain_text("Temperature 50 °F")

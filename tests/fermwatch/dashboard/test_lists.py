@@ -1,5 +1,7 @@
 """Alarm lists that change under the user's hand, on a fleet that the test speaks for."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -81,6 +83,23 @@ def test_a_phones_first_screen_has_live_alarms_and_a_vessel(browser, site, sende
         press(page.locator(".outage", has_text="dead").get_by_role("button", name="Acknowledge"))
         expect(page.locator(".outage")).to_have_count(0)
         expect(page.locator("h1")).to_have_text("5 alarms, 1 node offline")
+
+
+@pytest.mark.parametrize("cut", ["script", "websocket"])
+def test_values_come_with_the_page_and_fade_if_nothing_follows(browser, site, sender, cut):
+    publish(sender.client, "live", vessel_messages("v"))
+    with visitor(browser) as page:
+        page.goto(site[1].url)
+        expect(page.locator("h1")).to_have_text("All is well")
+        if cut == "script":
+            page.route("**/page.js", lambda route: route.abort())
+        else:
+            page.route_web_socket(re.compile(""), lambda socket: socket.close())
+        page.reload()
+        assert page.locator("[data-quantity=ph] b").text_content() == "3.00°C"
+        expect(page.locator("main")).to_have_css("opacity", "0.2")
+        banner = "getComputedStyle(document.body, '::before')"
+        assert page.evaluate(f"{banner}.visibility + {banner}.content").startswith('visible"Conn')
 
 
 def test_alarms_that_come_late_are_waited_for(browser, site, sender):

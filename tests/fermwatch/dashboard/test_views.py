@@ -1,7 +1,10 @@
 """What the pages say of a given state of the fleet."""
 
+import re
 import time
 from functools import partial
+from html.parser import HTMLParser
+from itertools import pairwise
 
 import msgspec
 import pytest
@@ -14,12 +17,13 @@ from fermwatch.contract.commands import TrendResult
 from fermwatch.contract.messages import Batch, Bias, Forecast, Growth, Verdict, timestamp
 from fermwatch.dashboard.answers import answers
 from fermwatch.dashboard.cards import overview_cards, value_tile
-from fermwatch.dashboard.charts import trend_chart
 from fermwatch.dashboard.forms import FORMS
 from fermwatch.dashboard.forms.form import Target, read_number
 from fermwatch.dashboard.plain import plain
-from fermwatch.dashboard.scale import Scale
+from fermwatch.dashboard.tree import el, markup
 from fermwatch.dashboard.wording import number
+from fermwatch.report.chart import trend_chart
+from fermwatch.scale import Scale
 from fermwatch.spelling import printable
 from fermwatch_device.errors import InputError
 from rig.fleet import alarm, health, reading, vessel_messages
@@ -119,13 +123,40 @@ def test_a_correction_is_offered_for_a_significant_bias():
     assert "Correct by −0.200" in said(info, bias)
 
 
+def drawn(mean, most, role="value"):
+    """The corners of each path, in percent of the plot from its top left, over 4 seconds."""
+    about = msgspec.structs.replace(vessel_messages("v")[0].quantities[0], role=role)
+    trend = TrendResult([0, 1, 2, 3, 4], mean, mean, most, [None] * 5, [None] * 5)
+    svg = trend_chart(about, trend, (0, 4), None, Scale())
+    return {
+        name: [(float(x), float(y)) for x, y in re.findall(r"([\d.]+),([\d.]+)", path)]
+        for name, path in re.findall(r'<path class="(\w+)" d="(.*?)"', svg)
+    }
+
+
 def test_a_spike_and_a_lone_value_are_drawn():
-    mean, most, none = [3, 3.1, None, 7, None], [3, 30, None, 7, None], [None] * 5
-    trend = TrendResult([0, 1, 2, 3, 4], mean, mean, most, none, none)
-    about = vessel_messages("v")[0].quantities[0]
-    series = trend_chart(about, trend, (0, 4), [], [])["series"]
-    assert any((1000, 30) in one["data"] for one in series)
-    assert any(one["type"] == "scatter" and one["data"] == ((3000, 7),) for one in series)
+    paths = drawn([3, 3.1, None, 7, None], [3, 30, None, 7, None])
+    (spike_x, top), bottom = min(paths["extremes"], key=lambda p: p[1]), paths["mean"][0][1]
+    assert (spike_x, top < 10, bottom > 90) == (25, True, True)
+    assert paths["lone"] == [(75, pytest.approx(bottom + (top - bottom) * 4 / 27, abs=0.1))]
+
+
+@pytest.mark.parametrize(
+    ("role", "ramps"), [("value", True), ("output", False), ("set_point", False)]
+)
+def test_an_output_or_a_set_point_holds_until_it_changes(role, ramps):
+    line = drawn([0, 100, 100, 0, 0], [0, 100, 100, 0, 0], role)["mean"]
+    assert any(a[0] != b[0] and a[1] != b[1] for a, b in pairwise(line)) == ramps
+    assert min(x for x, y in line if y < 50) == 25
+
+
+@given(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1) | st.just('"><i a="'))
+def test_text_stays_text_in_content_and_attributes(typed):
+    seen, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: seen.append((tag, dict(attributes)))
+    parser.handle_data = seen.append
+    parser.feed(markup(el("p", typed, key=typed)))
+    assert seen == [("p", {"data-key": typed}), typed]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fermwatch.client.place import Place
 from fermwatch.dashboard.forms import alarms, batches, control, entries, yeast
 from fermwatch.dashboard.forms.form import Form, Target
-from fermwatch.dashboard.scale import Scale
+from fermwatch.scale import Scale
 
 FORMS: dict[str, Callable[[Place, Target, Scale], Form]] = {
     "shelve": alarms.shelve,

@@ -3,7 +3,7 @@
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Alarm, AlarmState
 from fermwatch.dashboard.forms.form import Field, Form, Target
-from fermwatch.dashboard.scale import Scale
+from fermwatch.scale import Scale
 from fermwatch.spelling import title
 from fermwatch_device.durations import HOUR, parse_duration, spoken
 

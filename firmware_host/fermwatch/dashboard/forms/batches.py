@@ -5,7 +5,7 @@ import re
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Batch, Verdict, epoch_seconds
 from fermwatch.dashboard.forms.form import Field, Form, Target, time_field
-from fermwatch.dashboard.scale import Scale
+from fermwatch.scale import Scale
 from fermwatch.spelling import FITNESS, title
 from fermwatch_device.errors import InputError
 

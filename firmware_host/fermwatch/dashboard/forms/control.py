@@ -4,7 +4,7 @@ from fermwatch.client.place import Place
 from fermwatch.contract.messages import Loop, ProfileStep
 from fermwatch.contract.topics import CONTROL
 from fermwatch.dashboard.forms.form import Args, Field, Form, Target, read_number
-from fermwatch.dashboard.scale import Scale
+from fermwatch.scale import Scale
 from fermwatch.spelling import title
 from fermwatch_device.durations import parse_duration, spoken
 from fermwatch_device.errors import InputError

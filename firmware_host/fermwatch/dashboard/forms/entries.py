@@ -8,9 +8,9 @@ from fermwatch.contract.messages import Bias, Event, Spectrum, epoch_seconds
 from fermwatch.contract.quantities import QUANTITIES
 from fermwatch.contract.units import SPECIFIC_GRAVITY
 from fermwatch.dashboard.forms.form import Args, Field, Form, Target, read_number, time_field
-from fermwatch.dashboard.scale import Scale
 from fermwatch.dashboard.tree import Sentence, when
 from fermwatch.dashboard.wording import lab_result, signed, unit_of
+from fermwatch.scale import Scale
 from fermwatch.spelling import title
 from fermwatch_device.errors import InputError
 

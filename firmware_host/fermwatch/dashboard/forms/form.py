@@ -1,4 +1,4 @@
-"""A form as data, which scripts/actions.js draws, and the reading of what was typed into it."""
+"""A form as data, which static/actions.js draws, and the reading of what was typed into it."""
 
 import re
 from collections.abc import Callable

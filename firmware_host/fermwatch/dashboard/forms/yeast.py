@@ -5,8 +5,8 @@ from fermwatch.contract.messages import Verdict
 from fermwatch.contract.quantities import plausible_range
 from fermwatch.contract.yeast import RATES, USUAL_RATE, kilograms, read_gravity, read_volume
 from fermwatch.dashboard.forms.form import Args, Field, Form, Target
-from fermwatch.dashboard.scale import Scale
 from fermwatch.dashboard.wording import number
+from fermwatch.scale import Scale
 from fermwatch_device.errors import InputError
 
 

@@ -1,13 +1,10 @@
-"""The temperature scale in which a browser shows and takes values. Nodes know only °C."""
+"""The temperature scale in which a user reads and enters values. Nodes know only °C."""
 
 import re
 from dataclasses import dataclass
 
-from starlette.requests import HTTPConnection
-
 from fermwatch.contract.units import TEMPERATURE
 
-COOKIE = "fermwatch-scale"
 FAHRENHEIT = TEMPERATURE["f"]
 _NUMBER = r"[-−]?\d+(?:\.\d+)?"
 # Nodes write a temperature in °C, a difference of two in K, and a user's words in quotes.
@@ -52,7 +49,3 @@ class Scale:
 
 
 CELSIUS = Scale()
-
-
-def chosen_scale(visit: HTTPConnection) -> Scale:
-    return Scale(visit.cookies.get(COOKIE) == "F")

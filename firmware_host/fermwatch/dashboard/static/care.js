@@ -15,7 +15,7 @@ export const directButtons = () => document.querySelectorAll("button[data-direct
 export function disarmMoved(quietly) {
   for (const button of directButtons()) {
     const { left, top } = button.getBoundingClientRect();
-    const place = `${Math.round(left + scrollX)} ${Math.round(top + scrollY)} ${button.dataset.direct}`;
+    const place = `${Math.round(left + scrollX)} ${Math.round(top + scrollY)} ${button.dataset.act}`;
     if (places.get(button) !== place && !quietly) disarm(button);
     places.set(button, place);
   }

@@ -1,7 +1,7 @@
 // What a button does: it asks actions.py, which answers with a message, a problem or a form.
 // A form lives in the browser alone, so that no loss of the network can take what was typed.
-import { directButtons, disarm, holdFocus } from "care";
-import { fieldValue, spell } from "times";
+import { directButtons, disarm, holdFocus } from "./care.js";
+import { fieldValue, spell } from "./times.js";
 
 const PATIENCE = 15_000; // milliseconds: longer than the dashboard waits for a node
 const SHOWN = 10_000; // milliseconds for which a message stays
@@ -16,7 +16,7 @@ function make(tag, properties, ...children) {
 }
 
 // A sentence from the server is a list of texts and times.
-const worded = (parts) => parts.map((part) => (typeof part === "string" ? part : spell(part[1].at))).join("");
+const worded = (parts) => parts.map((part) => (typeof part === "string" ? part : spell(Date.parse(part[1].datetime) / 1000))).join("");
 
 const messages = make("div", { className: "messages", role: "status" });
 document.body.append(messages);
