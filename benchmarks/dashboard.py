@@ -19,7 +19,15 @@ from rig.fleet import publish, vessel_messages
 from rig.waiting import until
 
 FLEETS = ((1, 1), (5, 4), (50, 4), (1, 32))  # nodes, and vessels on each
-ROUNDS = 9
+ROUNDS = 7
+
+# By the page's own clock, which starts with the navigation: the frame after the last value is in.
+PAINTED = """window.painted = new Promise((done) => new MutationObserver((_, observer) => {
+  const values = [...document.querySelectorAll(".value")];
+  if (values.length != %d || !values.every((value) => value.textContent.includes("3.00"))) return;
+  observer.disconnect();
+  requestAnimationFrame(() => setTimeout(() => done(performance.now() / 1000)));
+}).observe(document, { subtree: true, childList: true, characterData: true }))"""
 
 DRAWN = """(days) => [...document.querySelectorAll("[data-readout]")].filter((chart) => {
   const [[, line]] = JSON.parse(chart.dataset.readout).series;
@@ -75,16 +83,13 @@ def peer(folder, broker):
             process.terminate()
 
 
-def first_paint(page, url, values):
-    """Seconds from following a link until every value is in the page, and a frame is drawn."""
+def first_paint(page, url, cached):
+    """Seconds from following a link until a frame is drawn that has every value."""
     page.goto("about:blank")
-    start = time.perf_counter()
-    page.goto(url, wait_until="commit")
-    page.wait_for_function("(n) => document.querySelectorAll('.value').length == n", arg=values)
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-    seconds = time.perf_counter() - start
-    assert all("3.00" in text for text in page.locator(".value").all_text_contents())
-    return seconds
+    if not cached:
+        page.context.new_cdp_session(page).send("Network.clearBrowserCache")
+    page.goto(url)
+    return page.evaluate("painted")
 
 
 def compare(browser, folder, nodes, vessels):
@@ -94,13 +99,16 @@ def compare(browser, folder, nodes, vessels):
             publish(sender.client, f"node{number}", messages)
         with Dashboard(folder, broker) as ours, peer(folder, broker) as (theirs, url):
             page = browser.new_page()
-            times = [
-                [first_paint(page, address, 3 * nodes * vessels) for address in (ours.url, url)]
-                for _ in range(ROUNDS + 1)
-            ]
-            page.close()
+            page.add_init_script(PAINTED % (3 * nodes * vessels))
             size = f"{nodes * vessels} vessels on {nodes} nodes"
-            row(f"First paint, {size}", *map(statistics.median, zip(*times[1:], strict=True)), "s")
+            for visit, cached in (("first visit", False), ("later visit", True)):
+                times = [
+                    [first_paint(page, address, cached) for address in (ours.url, url)]
+                    for _ in range(ROUNDS + 1)
+                ]
+                medians = map(statistics.median, zip(*times[1:], strict=True))
+                row(f"First paint, {visit}, {size}", *medians, "s")
+            page.close()
             memory = (psutil.Process(p.pid).memory_info().rss / 1e6 for p in (ours.process, theirs))
             row(f"Server's memory, {size}", *memory, "MB")
 

@@ -2,9 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from typing import TypeVar
 
+from msgspec.structs import replace
+
+from fermwatch.contract.messages import Alarm, Event, Loop, Verdict
 from fermwatch.contract.units import TEMPERATURE
 
+Worded = TypeVar("Worded", Alarm, Event, Loop, Verdict)
 FAHRENHEIT = TEMPERATURE["f"]
 _NUMBER = r"[-−]?\d+(?:\.\d+)?"
 # Nodes write a temperature in °C, a difference of two in K, and a user's words in quotes.
@@ -31,6 +36,16 @@ class Scale:
     def text(self, text: str) -> str:
         """For what a node has worded. Users' own text is left as they wrote it."""
         return _IN_TEXT.sub(self._converted, text) if self.fahrenheit else text
+
+    def reworded(self, message: Worded) -> Worded:
+        """The message, with `text` applied to the node's own words in it."""
+        if isinstance(message, Verdict):
+            return replace(message, reasons=self.text(message.reasons))
+        if isinstance(message, Loop):
+            return replace(message, reason=message.reason and self.text(message.reason))
+        if isinstance(message, Event) and message.kind == "note":
+            return message
+        return replace(message, message=self.text(message.message))
 
     def _converts(self, unit: str) -> bool:
         return self.fahrenheit and unit == "°C"

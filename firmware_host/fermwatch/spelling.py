@@ -11,6 +11,7 @@ FITNESS = {
     "do_not_pitch": "Do not pitch",
     "unknown": "Unknown",
 }
+NOTHING_READ_YET = "Nothing read yet"  # a node's reason for FAILURE, until the first sample is due
 _SPELT = {"ph": "pH", "od": "OD", "od600": "OD600", "co2": "CO₂", "ezo": "EZO", "rtd": "RTD"}
 
 
@@ -22,6 +23,11 @@ def title(name: str) -> str:
 def words(name: str) -> str:
     """The same within a sentence: "temperature_high" is "temperature high"."""
     return " ".join(_SPELT.get(word, word) for word in re.split("[-_]", name))
+
+
+def awaits_first_reading(reason: str | None) -> bool:
+    """Of an instrument, or of a value that is worked out from one."""
+    return (reason or "").lower().endswith(NOTHING_READ_YET.lower())
 
 
 def printable(text: str) -> str:

@@ -8,6 +8,7 @@ from html import unescape
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec.structs import replace
 
 from fermwatch.contract.messages import timestamp
 from fermwatch.report import gathering
@@ -91,6 +92,27 @@ def test_a_quiet_report_says_what_it_could_not_see(cellar):
     assert re.search("only a part of the time: fv (49|50|51|52)%", html)
     assert rows(html, "The noisiest alarms") == []
     assert any("do_not_pitch" in row[2] for row in rows(html, "Alarms"))  # it stands from before
+
+
+def test_a_set_point_does_not_count_as_watching(cellar, monkeypatch):
+    with cellar.history() as history:
+        infos = history.infos
+
+        def with_no_probe(vessel):
+            found = infos(vessel)
+            for _, info in found:
+                info.quantities = [replace(about, role="set_point") for about in info.quantities]
+            return found
+
+        monkeypatch.setattr(history, "infos", with_no_probe)
+        assert gathering.period(history, cellar.began, cellar.true).watched["fv"] == 0
+
+
+def test_a_report_in_fahrenheit(cellar, tmp_path):
+    html = written(cellar, tmp_path, "v", "--fahrenheit")
+    assert "From 37.4 to 42.8" in html
+    assert float(re.search(r"([\d.]+) °F h above", html)[1]) == pytest.approx(18, abs=0.4)
+    assert "°C" not in html
 
 
 def test_a_batchs_report_has_its_verdict_ancestry_and_corrections(cellar, tmp_path):

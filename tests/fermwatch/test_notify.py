@@ -1,5 +1,6 @@
 import hashlib
 import json
+import math
 import os
 import signal
 import socket
@@ -7,6 +8,7 @@ import subprocess
 
 import pytest
 
+from fermwatch.store.history import open_history
 from rig.brink import Brink
 from rig.commands import BIN, fermwatch
 from rig.daemon import ask
@@ -111,13 +113,32 @@ def test_back_filled_alarms_that_are_over_and_rubbish_page_nobody(
     for topic, payload in [
         ("backfill/alarm/disk", alarm % ("UNACK", "old")),
         ("brink/backfill/alarm/x", alarm % ("UNACK", "old")),
-        ("brink/alarm/x", alarm % ("RTNUN", "old")),
         ("brink/alarm/y", b"\xff{"),
         ("alarm/disk", alarm % ("UNACK", "new")),
     ]:
         listener.client.publish(f"fermwatch/n1/{topic}", payload, 1)
     phone.wait("[high] n1: disk\n<b>new</b>")
     assert phone.count("old") == 0
+
+
+def test_an_alarm_that_came_and_went_while_the_broker_was_down_is_paged(
+    tmp_path, broker, listener, phone, start
+):
+    with Brink(tmp_path, broker) as brink:
+        listener.wait("fermwatch/n1/brink/reading/temperature")
+        start(f'low = ["{phone.url}"]\nfahrenheit = true')
+        broker.stop()
+        for brink.temperature, state in ((5, "UNACK"), (3, "RTNUN")):
+            until(lambda state=state: state in recorded_states(tmp_path))
+        broker.start()
+        phone.wait("medium, over] n1 brink: temperature_high")
+        phone.wait("41 °F is above the limit of 39.2 °F")
+
+
+def recorded_states(folder):
+    with open_history(folder / "state") as history:
+        changes = history.alarms("brink", 0, math.inf)
+        return [alarm.state for _, alarm in changes if alarm.alarm == "temperature_high"]
 
 
 def test_a_lost_broker_is_paged_while_the_watchdog_is_fed(tmp_path, broker, phone, start):

@@ -70,8 +70,32 @@ def test_chatter_pages_once_a_repeat_and_the_last_return_is_not_lost():
     assert [t for t in range(101, 2000) if p.due(t)] == [600]
 
 
-def test_an_alarm_that_is_already_over_is_not_paged():
-    assert tell(pager(), "RTNUN", 0) == []
+def test_an_alarm_that_came_and_went_unseen_is_paged_once_each_time():
+    over, memory = ["[high, over] n1 fv1: temperature_high"], PagingRecord()
+    assert tell(pager(memory, escalate_after=1), "RTNUN", 0) == over
+    p = pager(memory, 100, escalate_after=1)
+    assert tell(p, "RTNUN", 0, now=100) == p.due(9000) == []
+    assert tell(p, "RTNUN", 9001) == over
+    assert tell(p, "UNACK", 9002) == ["[high] n1 fv1: temperature_high"]
+    assert tell(p, "RTNUN", 9003) == []
+    assert tell(p, "RTNUN", 9004) == over
+
+
+def test_an_alarm_that_grew_worse_unseen_is_paged_though_it_is_over():
+    p = pager()
+    tell(p, "UNACK", 0, "medium")
+    assert tell(p, "RTNUN", 100, "high") == ["[high, over] n1 fv1: temperature_high"]
+
+
+@pytest.mark.parametrize("acknowledged", [False, True])
+def test_what_came_and_went_in_quiet_hours_is_told_in_the_morning(acknowledged):
+    p = pager()
+    p.schedule.quiet = True
+    assert tell(p, "UNACK", 0, "medium") == tell(p, "RTNUN", 60, "medium") == p.due(61) == []
+    if acknowledged:
+        tell(p, "NORM", 100)
+    p.schedule.quiet = False
+    assert len(p.due(9000) + p.due(9001)) == (not acknowledged)
 
 
 def test_a_restart_pages_only_what_is_new_and_goes_on_repeating():
@@ -219,7 +243,8 @@ def test_whatever_came_before_a_standing_alarm_is_paged_exactly_once(steps):
             p = pager(memory, t)
             pages += tell(p, state, t, "medium")
     pages += p.due(1000) + p.due(2000)
-    assert len(pages) == (state == "UNACK")
+    unseen = state == "RTNUN" and [before for before, _ in steps[-2:-1]] != ["UNACK"]
+    assert len(pages) == (state == "UNACK" or unseen)
 
 
 def test_good_news_that_still_waits_is_dropped_once_it_is_untrue():

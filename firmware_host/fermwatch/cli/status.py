@@ -29,8 +29,9 @@ from fermwatch.contract.messages import (
     epoch_seconds,
 )
 from fermwatch.contract.yeast import progress_in_words
-from fermwatch.spelling import printable
+from fermwatch.spelling import awaits_first_reading, printable
 from fermwatch_device.durations import HOUR, spoken
+from fermwatch_device.status import Status
 
 Line = tuple[str, str]  # a label and its text
 ORDER = (
@@ -142,7 +143,12 @@ def _reading(reading: Reading) -> str:
         text = f"{text.rstrip()} ({reading.lower:.3g} to {reading.upper:.3g})"
     if reading.correction is not None:
         text += f", corrected by {reading.correction:+.3g}"
-    return f"{text}  {reading.status}: {reading.reason}" if reading.reason else text
+    return f"{text}  {_status(reading.status, reading.reason)}" if reading.reason else text
+
+
+def _status(status: Status, reason: str | None) -> str:
+    word = "NOT KNOWN YET" if awaits_first_reading(reason) else status
+    return f"{word}: {reason}" if reason else word
 
 
 def _loop(loop: Loop, now: float) -> str:
@@ -173,8 +179,7 @@ def _growth(growth: Growth) -> Iterator[Line]:
 
 def _health(health: Health) -> Iterator[Line]:
     for each in health.instruments:
-        text = f"{each.status}: {each.reason}" if each.reason else each.status
-        yield f"{each.vessel} {each.instrument}", text
+        yield f"{each.vessel} {each.instrument}", _status(each.status, each.reason)
     backlog = f"{health.backlog} ({health.refused} refused, {health.dropped} dropped)"
     if health.hours_left is not None:
         backlog += f"; room for {spoken(health.hours_left * HOUR)} more"

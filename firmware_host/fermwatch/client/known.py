@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from fermwatch.client.feed import Feed
 from fermwatch.client.node import NodeView
 from fermwatch.client.state_file import StateFile
+from fermwatch.contract.absence import AbsenceNote
 from fermwatch.contract.messages import Alarm, Batch, Health, Info, Reading, Verdict
 from fermwatch.contract.topics import QUERY
 
@@ -18,12 +19,15 @@ KEPT = (Alarm, Batch, Health, Info, Reading, Verdict)
 class KnownNode(Struct):
     messages: dict[str, Raw]  # by topic
     queryable: bool = False  # by the login that saw it
+    acknowledged: tuple[str, AbsenceNote] | None = None  # its present outage: by whom, and when
 
     def recall(self, feed: Feed, name: str) -> None:
         """Gives the feed those of the messages that are newer than its own."""
         node, now = feed.follow(name), time.time()
         for topic, payload in self.messages.items():
             node.take(topic, bytes(payload), now, "remembered")
+        if self.acknowledged:
+            node.recall_note(*self.acknowledged)
         feed.fleet.file(node)
 
 
@@ -46,7 +50,9 @@ class KnownNodes:
                 self._noted[name], self._unsaved = (node, node.changes), True
                 kept = {t: m for t, m in node.messages().items() if isinstance(m, KEPT)}
                 payloads = {topic: Raw(msgspec.json.encode(m)) for topic, m in kept.items()}
-                self.nodes[name] = KnownNode(payloads, node.may.get(QUERY, False))
+                signed = node.absence_note
+                acknowledged = (signed.user, signed.note) if signed else None
+                self.nodes[name] = KnownNode(payloads, node.may.get(QUERY, False), acknowledged)
 
     def forget(self, names: set[str]) -> None:
         for name in names & self.nodes.keys():

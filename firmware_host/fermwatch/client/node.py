@@ -40,6 +40,7 @@ class NodeView:
         self.changes = 0  # a count of those that are worth remembering
         self.may: dict[str, bool] = {}  # whether this login may use a channel, where that is known
         self._cleared: dict[str, Message] = {}  # the last on each topic that was then cleared
+        self._notes: dict[str, SignedNote] = {}  # by user
         self.lose_contact()
         self.in_contact = True  # with the broker
 
@@ -52,7 +53,8 @@ class NodeView:
         self._epoch: str | None = None  # of its last live message
         self._confirmed: set[str] = set()
         self._passed_over: dict[str, Message] = {}  # retained, but older than what is held
-        self._notes: dict[str, SignedNote] = {}
+        # The broker may forget these. They hold, as retained ones do, until the node next reports.
+        self._notes = {user: each._replace(live=False) for user, each in self._notes.items()}
 
     @property
     def health(self) -> Health | None:
@@ -93,6 +95,12 @@ class NodeView:
             if place.topic(leaf) not in self._confirmed or place.latest[leaf].epoch != health.epoch
         )
 
+    @property
+    def fully_heard(self) -> bool:
+        """Whether none of its alarms can be hidden from us."""
+        refused = self.health is not None and self.health.refused > 0
+        return not (refused or self.unreadable or self.missing())
+
     def messages(self) -> dict[str, Message]:
         places = (self.own, *self.vessels.values())
         return {p.topic(leaf): message for p in places for leaf, message in p.latest.items()}
@@ -108,7 +116,11 @@ class NodeView:
         self.status, self._status_is_live = online, live
         self.changes += 1
 
+    def recall_note(self, user: str, note: AbsenceNote) -> None:
+        self._notes.setdefault(user, SignedNote(user, note, live=False))
+
     def take_note(self, user: str, payload: bytes, live: bool) -> None:
+        self.changes += 1
         try:
             self._notes[user] = SignedNote(
                 user, msgspec.json.decode(payload, type=AbsenceNote), live

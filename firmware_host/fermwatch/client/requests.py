@@ -12,8 +12,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from fermwatch.client.connection import Connection
 from fermwatch.client.node import NodeView
 from fermwatch.contract.absence import AbsenceAction, AbsenceNote
-from fermwatch.contract.commands import new_request
 from fermwatch.contract.messages import Reply, timestamp
+from fermwatch.contract.requests import new_request
 from fermwatch.contract.topics import ROOT, STATUS
 from fermwatch_device.errors import InputError
 

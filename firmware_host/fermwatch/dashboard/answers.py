@@ -17,7 +17,8 @@ from fermwatch.contract.yeast import in_order_of_use, progress_in_words
 from fermwatch.dashboard.loops import loop_card
 from fermwatch.dashboard.plain import plain
 from fermwatch.dashboard.tree import Tree, control_button, el, form_button, when
-from fermwatch.dashboard.wording import STATUS, harvest, signed
+from fermwatch.dashboard.trouble import absence
+from fermwatch.dashboard.wording import harvest, signed, status_word
 from fermwatch.scale import CELSIUS, Scale
 from fermwatch.spelling import FITNESS, sentence, title
 from fermwatch_device.durations import HOUR, MINUTE
@@ -38,7 +39,7 @@ def answers(
         "When do I harvest?": _harvest(vessel, now),
         "Can I pitch?": _pitch(vessel, now, scale),
         "How far has it fermented?": _fermentation(vessel, now),
-        "Which step is it in?": _step(vessel, scale),
+        "Which step is it in?": _step(vessel, now, scale),
     }
     if fleet and (pitching := asked["Can I pitch?"]) and (advice := _use_first(vessel, fleet, now)):
         asked["Can I pitch?"] = pitching[0], pitching[1], [*pitching[2], advice]
@@ -92,17 +93,17 @@ def _fermentation(vessel: Place, now: float) -> Answer | None:
     progress = vessel.get("gravity/progress", Fermentation)
     if progress is None or progress.gravity is None:
         return None
-    if not vessel.node.online:
+    if absence(vessel.node, now):
         return STALE
     look = "medium" if progress.phase == "stuck" else ""
     return look, sentence(progress.phase or "not known yet"), [progress_in_words(progress, now)]
 
 
-def _step(vessel: Place, scale: Scale) -> Answer | None:
+def _step(vessel: Place, now: float, scale: Scale) -> Answer | None:
     step = vessel.get("profile/step", ProfileStep)
     if step is None or step.step is None or step.since is None:
         return None
-    if not vessel.node.online:
+    if absence(vessel.node, now):
         return STALE
     details: list[Tree | str] = [el("span", f"Of {step.profile}, since ", when(step.since))]
     if step.set_points:
@@ -159,7 +160,7 @@ def _trust(vessel: Place, name: str, now: float, scale: Scale) -> Tree:
         look, text = "medium", "Biased against the lab"
     elif reading.status is not Status.NORMAL:
         look = "medium" if reading.status is Status.FAILURE else "low"
-        text, why = STATUS[reading.status], reading.reason
+        text, why = status_word(reading), reading.reason
     else:
         text, why = why or "Not yet checked against the lab", None
     lines = [el("p.quiet", *plain(why, vessel, scale))] if why else []

@@ -10,7 +10,7 @@ from fermwatch.dashboard.answers import short_answer
 from fermwatch.dashboard.plain import plain
 from fermwatch.dashboard.tree import Tree, badge, el, when
 from fermwatch.dashboard.trouble import Trouble, absence, node_troubles, vessel_troubles
-from fermwatch.dashboard.wording import STATUS, interval, number
+from fermwatch.dashboard.wording import interval, number, status_word
 from fermwatch.scale import CELSIUS, Scale
 from fermwatch.spelling import title
 from fermwatch_device.status import Status
@@ -37,7 +37,7 @@ def value_tile(vessel: Place, reading: Reading, now: float, scale: Scale = CELSI
         # A model's reason is long and often shared, so it stands with the question of trust.
         why = None if reading.quantity in vessel.predicted else reading.reason
         because = el("span", ": ", *plain(why, vessel, scale)) if why else None
-        look, note = "doubtful", el("small", STATUS[reading.status], because)
+        look, note = "doubtful", el("small", status_word(reading), because)
     if look != "stale" and (alarm := _alarm_on(vessel, reading)):
         look = f"{look}.in-alarm.{alarm.priority}"
         note = el("small", el("em", "In alarm"), *note[2])

@@ -12,8 +12,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 
 from fermwatch.client.fleet import Fleet
 from fermwatch.client.place import Place
-from fermwatch.contract.commands import CsvResult, PeriodResult
 from fermwatch.contract.messages import Batch, epoch_seconds, timestamp
+from fermwatch.contract.queries import CsvResult, PeriodResult
 from fermwatch.dashboard.past import query
 from fermwatch.dashboard.tree import Tree, el
 from fermwatch.dashboard.visit import Visit
@@ -72,7 +72,11 @@ def _explaining(endpoint: Endpoint) -> Endpoint:
 @_explaining
 async def batch_report(request: Request) -> Response:
     given = request.query_params
-    args = {name: given.get(name) or None for name in ("vessel", "batch", "zone")}
+    args: dict[str, object] = {
+        name: given.get(name) or None for name in ("vessel", "batch", "zone")
+    }
+    if Visit(request).scale.fahrenheit:  # only then: a node of an older version refuses the key
+        args["fahrenheit"] = True
     text = await query(Visit(request).feed, given.get("node", ""), "report", str, args, WAIT)
     return HTMLResponse(text, headers=INERT)
 
@@ -90,9 +94,10 @@ async def whole_cellar(request: Request) -> Response:
         except InputError as error:
             return error.cause
 
-    names, zone = sorted(feed.fleet.nodes), Visit(request).zone
+    names, visit = sorted(feed.fleet.nodes), Visit(request)
     nodes = dict(zip(names, await asyncio.gather(*map(ask, names)), strict=True))
-    return HTMLResponse(await asyncio.to_thread(cellar_report, nodes, start, end, zone))
+    text = await asyncio.to_thread(cellar_report, nodes, start, end, visit.zone, visit.scale)
+    return HTMLResponse(text)
 
 
 @_explaining

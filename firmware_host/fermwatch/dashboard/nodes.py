@@ -15,7 +15,7 @@ from fermwatch.dashboard.tree import (
     when,
 )
 from fermwatch.dashboard.trouble import absence, node_troubles
-from fermwatch.dashboard.wording import STATUS
+from fermwatch.dashboard.wording import status_word
 from fermwatch.spelling import title
 from fermwatch_device.durations import spoken
 from fermwatch_device.status import Status
@@ -107,7 +107,7 @@ def _health(health: Health) -> list[Tree]:
             el("span", f"{one.vessel} · {title(one.instrument)}"),
             el("span.quiet", "working")
             if one.status is Status.NORMAL
-            else badge("medium", ": ".join(filter(None, (STATUS[one.status], one.reason)))),
+            else badge("medium", ": ".join(filter(None, (status_word(one), one.reason)))),
         )
         for one in sorted(health.instruments, key=lambda one: one.status is Status.NORMAL)
     )

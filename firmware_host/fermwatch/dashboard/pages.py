@@ -39,8 +39,8 @@ def alarms(visit: Visit, now: float) -> Sections:
     rows = alarm_rows(live, visit.scale) | absence_rows(fleet, now)
     rows |= alarm_rows(found[len(live) :], visit.scale)
     if not rows:
-        whole = not any(node.missing() or node.unreadable for node in fleet.nodes.values())
-        known = visit.feed.state == "live" and fleet.nodes and whole
+        heard = (node.fully_heard for node in fleet.nodes.values())
+        known = visit.feed.state == "live" and fleet.nodes and all(heard)
         text = "There are no alarms." if known else UNKNOWN
         rows["none"] = el("p.quiet", text, otherwise=UNKNOWN)
     linked = _linked(visit, visit.request.query_params.get("show", ""))

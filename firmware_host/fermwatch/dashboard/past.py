@@ -9,8 +9,8 @@ from fermwatch.client.async_feed import AsyncFeed
 from fermwatch.client.feed import TIMEOUT
 from fermwatch.client.place import Place
 from fermwatch.client.requests import NotAllowedError, UnansweredError
-from fermwatch.contract.commands import LogResult, TrendResult
 from fermwatch.contract.messages import Batch, Event, timestamp
+from fermwatch.contract.queries import LogResult, TrendResult
 from fermwatch.contract.topics import QUERY
 from fermwatch_device.errors import InputError
 

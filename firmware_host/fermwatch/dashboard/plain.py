@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from fermwatch.client.place import Place
 from fermwatch.client.requests import NotAllowedError
-from fermwatch.contract.commands import REPEATED
 from fermwatch.contract.quantities import QUANTITIES
+from fermwatch.contract.requests import REPEATED
 from fermwatch.dashboard.tree import Sentence, when
 from fermwatch.scale import Scale
 from fermwatch.spelling import sentence, words

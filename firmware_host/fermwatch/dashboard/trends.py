@@ -4,14 +4,15 @@ import time
 from collections.abc import Mapping
 
 from fermwatch.client.place import Place
-from fermwatch.contract.commands import TrendResult
 from fermwatch.contract.messages import Batch, Event, QuantityInfo, Spectrum, epoch_seconds
+from fermwatch.contract.queries import TrendResult
 from fermwatch.dashboard.past import POINTS, RETRY, VesselPast
 from fermwatch.dashboard.tree import Sections, Tree, el, when
 from fermwatch.report.axes import Span
-from fermwatch.report.chart import DASHES, Curve, in_scale, spectrum_chart, trend_chart
+from fermwatch.report.chart import DASHES, Curve, spectrum_chart, trend_chart
 from fermwatch.report.page import Html
 from fermwatch.report.times import Zone
+from fermwatch.report.trends import held, in_scale, lead_in
 from fermwatch.scale import Scale
 from fermwatch.spelling import title
 from fermwatch_device.durations import DAY, HOUR, MINUTE
@@ -58,12 +59,8 @@ class Trends:
                 if asked != self._asked:
                     self._labs = await self._past.lab_results(start)
                     await self._find_earlier(vessel, batch)
-                self._charts = {
-                    q.quantity: self._card(
-                        q, await self._past.trend(q.quantity, start, now), start, now
-                    )
-                    for q in vessel.quantities
-                }
+                quantities = vessel.quantities
+                self._charts = {q.quantity: await self._card(q, start, now) for q in quantities}
             except InputError as error:
                 heading["problem"] = el("p.badge.stale", f"No trends. {error.cause}")
                 self._asked, self._retry_at = None, now + RETRY
@@ -88,16 +85,19 @@ class Trends:
             start, end = epoch_seconds(other.started), epoch_seconds(other.ended)
             shift = epoch_seconds(batch.started) - start
             for about in vessel.quantities:
-                trend = await self._past.trend(about.quantity, start, end)
-                means = in_scale(trend, about.unit, self._scale).mean
-                curve = [(t + shift, mean) for t, mean in zip(trend.t, means, strict=True)]
+                trend = await self._trend(about, start, end)
+                curve = [(t + shift, mean) for t, mean in zip(trend.t, trend.mean, strict=True)]
                 earlier.setdefault(about.quantity, []).append((other, curve))
         self._compared, self._earlier = compared, earlier
 
-    def _card(self, about: QuantityInfo, trend: TrendResult, start: float, now: float) -> Tree:
+    async def _trend(self, about: QuantityInfo, start: float, end: float) -> TrendResult:
+        trend = await self._past.trend(about.quantity, start - lead_in(about), end)
+        return in_scale(held(trend, about, (start, end)), about.unit, self._scale)
+
+    async def _card(self, about: QuantityInfo, start: float, now: float) -> Tree:
         scale, earlier = self._scale, self._earlier.get(about.quantity, [])
         span = start, now + (now - start) * (MARGIN_FOR_EARLIER if earlier else MARGIN)
-        trend = in_scale(trend, about.unit, scale)
+        trend = await self._trend(about, start, now)
         labs = [
             (epoch_seconds(lab.ts), scale.value(lab.value, about.unit))
             for lab in self._labs

@@ -11,7 +11,7 @@ from fermwatch.client.fleet import SILENCED, abnormal_alarms
 from fermwatch.client.node import NodeView
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Alarm, AlarmState, Loop, Verdict
-from fermwatch.dashboard.wording import ALARM_STATE, STATUS
+from fermwatch.dashboard.wording import ALARM_STATE, status_word
 from fermwatch.spelling import FITNESS, title
 from fermwatch_device.status import Status
 
@@ -102,9 +102,9 @@ def _values(vessel: Place, now: float) -> Iterator[Trouble]:
         if not vessel.current(f"reading/{reading.quantity}", now):
             yield Trouble(Rank.STALE, "stale", "Stale values")
         elif in_use and reading.status is Status.FAILURE:
-            yield Trouble(Rank.FAILURE, "medium", STATUS[reading.status])
+            yield Trouble(Rank.FAILURE, "medium", status_word(reading))
         elif in_use and reading.status is not Status.NORMAL:
-            yield Trouble(Rank.DOUBTFUL, "low", STATUS[reading.status])
+            yield Trouble(Rank.DOUBTFUL, "low", status_word(reading))
     absent = [q.quantity for q in vessel.quantities if f"reading/{q.quantity}" not in vessel.latest]
     if in_use and not readings:
         yield Trouble(Rank.STALE, "stale", "No values yet")

@@ -3,10 +3,10 @@
 import math
 
 from fermwatch.client.place import Place
-from fermwatch.contract.messages import Event, Growth, Reading, epoch_seconds
+from fermwatch.contract.messages import Event, Growth, InstrumentHealth, Reading, epoch_seconds
 from fermwatch.contract.quantities import QUANTITIES
 from fermwatch.scale import CELSIUS, Scale
-from fermwatch.spelling import title
+from fermwatch.spelling import awaits_first_reading, title
 from fermwatch_device.durations import HOUR, MINUTE, spoken
 from fermwatch_device.status import Status
 
@@ -27,6 +27,10 @@ ALARM_STATE = {
     "DSUPR": "Suppressed",
     "NORM": "Over",
 }
+
+
+def status_word(of: Reading | InstrumentHealth) -> str:
+    return "Not known yet" if awaits_first_reading(of.reason) else STATUS[of.status]
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,7 +10,7 @@ from rich.text import Text
 from fermwatch.client.fleet import STANDING, Fleet, abnormal_alarms
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Growth, Verdict
-from fermwatch.dashboard.wording import STATUS, harvest, interval
+from fermwatch.dashboard.wording import harvest, interval, status_word
 from fermwatch.demo.story import Story, plant_clock, shown
 from fermwatch.spelling import FITNESS, title
 
@@ -63,7 +63,7 @@ def _readings(vessel: Place, story: Story) -> Table:
         table.add_column(width=width, no_wrap=True)
     for reading in vessel.readings:
         fresh = vessel.current(f"reading/{reading.quantity}", time.time())
-        status = STATUS[reading.status] if fresh else "Stale"
+        status = status_word(reading) if fresh else "Stale"
         table.add_row(
             f"  {title(reading.quantity)}",
             Text(shown(reading) if fresh else "—", "bold"),

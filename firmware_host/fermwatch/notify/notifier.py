@@ -23,6 +23,7 @@ from fermwatch.notify.paging import Pager
 from fermwatch.notify.routing import Listing
 from fermwatch.notify.settings import NotifySettings
 from fermwatch.notify.targets import Target
+from fermwatch.scale import Scale
 
 TICK = 0.25  # seconds
 
@@ -36,7 +37,7 @@ class NotifierState(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Notifier:
-    """Back-filled alarms are never read: one that still stands is on its live topic too."""
+    """Back-filled alarms are never read: each stays on its live topic until acknowledged."""
 
     def __init__(
         self, settings: NotifySettings, targets: list[Target], path: Path, feed: PolledFeed
@@ -90,7 +91,8 @@ class Notifier:
 
     def _take_alarms(self, now: float) -> None:
         for subject, alarm in self._follower.changed_alarms():
-            for page in self._pager.alarm(subject, alarm, now):
+            shown = alarm and Scale(self._settings.fahrenheit).reworded(alarm)
+            for page in self._pager.alarm(subject, shown, now):
                 self._courier.add(self._addressed(page))
             if not self._pager.unacknowledged(subject):
                 self._courier.withdraw(subject)

@@ -22,6 +22,7 @@ class PagingRecord(Struct):
     """What must outlast a restart, so that nothing is paged twice."""
 
     alarms: dict[str, tuple[str, Priority]] = {}  # the `ts` and priority last paged, by subject
+    over: dict[str, str] = {}  # by subject: the `ts` of a clearing that needs no further page
     nodes: set[str] = set()
     outages: set[str] = set()  # that have been paged
     acknowledged: set[str] = set()  # of those outages

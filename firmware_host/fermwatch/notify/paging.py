@@ -25,39 +25,66 @@ class Pager:
         """An outage is paged once it has lasted for `grace`, with the priority `outage`."""
         self._record = record
         self._standing: dict[str, Alarm] = {}
+        self._missed: dict[str, Alarm] = {}  # that came and went with no page, and wait for one
         self.schedule = Schedule(record, repeat, escalate_after)
         self.outages = Outages(record, self.schedule, grace, outage, now)
 
     def alarm(self, subject: str, alarm: Alarm | None, now: float) -> list[Page]:
         """Takes an alarm's current state, or None once it has left the node's config."""
         self._standing.pop(subject, None)
+        self._missed.pop(subject, None)
         if alarm and alarm.state is AlarmState.UNACK:
             self._standing[subject] = alarm
             return self._page(subject, alarm, now)
-        if not alarm or alarm.state is not AlarmState.RTNUN:
-            self._record.alarms.pop(subject, None)
-            self.schedule.settle(subject)
+        if alarm and alarm.state is AlarmState.RTNUN:
+            self._take_cleared(subject, alarm)
+            return self._missed_pages()
+        self._record.alarms.pop(subject, None)
+        self._record.over.pop(subject, None)
+        self.schedule.settle(subject)
         return []
 
     def unacknowledged(self, subject: str) -> bool:
         """Whether this alarm was paged, and nobody has dealt with it since."""
-        return subject in self._record.alarms
+        return subject in self._record.alarms or subject in self._record.over
 
     def due(self, now: float) -> list[Page]:
         again = [page for item in self._standing.items() for page in self._page(*item, now)]
-        return again + self.outages.due(now)
+        return again + self._missed_pages() + self.outages.due(now)
+
+    def _take_cleared(self, subject: str, alarm: Alarm) -> None:
+        """It needs no page if it was seen standing, and has been paged at this priority."""
+        record = self._record
+        seen_standing = subject in record.alarms and subject not in record.over
+        if seen_standing and URGENCY[record.alarms[subject][1]] >= URGENCY[alarm.priority]:
+            record.over[subject] = alarm.ts
+        elif record.over.get(subject) != alarm.ts:
+            self._missed[subject] = alarm
+
+    def _missed_pages(self) -> list[Page]:
+        """One for each, which never repeats or escalates. Nobody is woken in quiet hours for it."""
+        if self.schedule.quiet:
+            return []
+        missed, self._missed, pages = self._missed, {}, []
+        for subject, alarm in missed.items():
+            self._record.over[subject] = alarm.ts
+            body = f"It came and went before you could be paged.\n{alarm.message}\n"
+            title = _title(subject, alarm, "over")
+            pages.append(Page(subject, alarm.priority, title, f"{body}Ended {_when(alarm)}"))
+        return pages
 
     def _page(self, subject: str, alarm: Alarm, now: float) -> list[Page]:
-        if self.schedule.held(alarm.priority) or not self._wanted(subject, alarm, now):
+        if self.schedule.held(alarm.priority):
             return []
-        marks: list[str] = ["simulated", alarm.priority] if alarm.simulated else [alarm.priority]
-        if subject in self._record.alarms and self._record.alarms[subject][0] == alarm.ts:
-            marks.append("again")
+        self._record.over.pop(subject, None)
+        if not self._wanted(subject, alarm, now):
+            return []
+        again = subject in self._record.alarms and self._record.alarms[subject][0] == alarm.ts
         self._record.alarms[subject] = alarm.ts, alarm.priority
-        lines = [alarm.message, alarm.action, _since(alarm)]
+        lines = [alarm.message, alarm.action, f"Since {_when(alarm)}"]
         if self._record.outages & _ways_to(subject):
             lines.append("This is the last that was heard: the node cannot be reached.")
-        title = f"[{', '.join(marks)}] {subject.replace('/alarm/', ': ').replace('/', ' ')}"
+        title = _title(subject, alarm, "again" if again else None)
         body = "\n".join(filter(None, lines))
         return [self.schedule.page(subject, alarm.priority, title, body, now)]
 
@@ -81,9 +108,14 @@ def _ways_to(subject: str) -> set[str]:
     return {subject.partition("/")[0], BROKER}
 
 
-def _since(alarm: Alarm) -> str:
+def _title(subject: str, alarm: Alarm, mark: str | None) -> str:
+    marks = filter(None, ("simulated" if alarm.simulated else None, alarm.priority, mark))
+    return f"[{', '.join(marks)}] {subject.replace('/alarm/', ': ').replace('/', ' ')}"
+
+
+def _when(alarm: Alarm) -> str:
     try:
         when = f"{datetime.fromisoformat(alarm.ts).astimezone():%a %d %b %H:%M %Z}"
     except (ValueError, OverflowError):
         when = alarm.ts
-    return f"Since {when}" + (f", batch {alarm.batch}" if alarm.batch else "")
+    return when + (f", batch {alarm.batch}" if alarm.batch else "")

@@ -45,6 +45,7 @@ class NotifySettings(Recipients, frozen=True):
     offline_after: Duration = Duration(MINUTE)  # long enough for a restart or an upgrade
     offline_priority: Priority = "high"
     quiet_hours: str | None = None
+    fahrenheit: bool = False
     dashboard: str | None = None
     heartbeat: str | None = None
     route: tuple[Route, ...] = ()

@@ -59,7 +59,7 @@ class Axes:
             f'<svg role="img" aria-label="{escape(title)}" style="{BOX}" font-size="12" '
             'fill="currentColor"><rect class="plot" width="100%" height="100%" fill="none"/>'
             '<svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible">'
-            f"{stroke('grid', grid, 1, opacity=0.12)}{''.join(paths)}</svg>"
+            f"{stroke('rules', grid, 1, opacity=0.12)}{''.join(paths)}</svg>"
             f"{''.join([*labels, *marks])}</svg>"
         )
 

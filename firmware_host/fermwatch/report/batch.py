@@ -1,7 +1,7 @@
 """The batch report."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from fermwatch.contract.alarms import alarm_quantity
 from fermwatch.contract.messages import Batch, Verdict, epoch_seconds
@@ -14,7 +14,8 @@ from fermwatch.report.episodes import Episode, episodes
 from fermwatch.report.page import Html, page, tag
 from fermwatch.report.parts import Row, section
 from fermwatch.report.times import Zone, local_time, zone_name
-from fermwatch.scale import CELSIUS
+from fermwatch.report.trends import held, in_scale, lead_in
+from fermwatch.scale import CELSIUS, Scale, Worded
 from fermwatch.spelling import FITNESS, title
 from fermwatch.store.history import History, span
 from fermwatch_device.durations import spoken
@@ -27,11 +28,16 @@ KEY = (
 )
 
 
-def batch_report(history: History, batch: Batch, now: float, zone: Zone = None) -> str:
+def batch_report(
+    history: History, batch: Batch, now: float, zone: Zone = None, scale: Scale = CELSIUS
+) -> str:
+    def reworded(records: Iterable[tuple[float, Worded]]) -> list[tuple[float, Worded]]:
+        return [(t, scale.reworded(message)) for t, message in records]
+
     vessel = str(batch.vessel)
     start, end = span(batch)
     end = (end if batch.ended else max(history.newest(), start)) + ROUNDING
-    infos, all_events = _in_force(history, vessel, start, end), history.events(vessel)
+    infos, all_events = _in_force(history, vessel, start, end), reworded(history.events(vessel))
     events = [(t, event) for t, event in all_events if start - ROUNDING <= t <= end]
     corrections = tables.corrections(
         all_events, history.mended_at(vessel, start, end), batch, start, end
@@ -39,22 +45,22 @@ def batch_report(history: History, batch: Batch, now: float, zone: Zone = None) 
     others = [pair for pair in events if pair[1].kind not in ("note", "lab")]
     raised = [
         episode
-        for episode in episodes(history.alarms(vessel, -math.inf, end))
+        for episode in episodes(reworded(history.alarms(vessel, -math.inf, end)))
         if (episode.ended or math.inf) > start + ROUNDING
     ]
     # The end of a batch empties the vessel, and that verdict is not the batch's.
     judged = end - 2 * ROUNDING if batch.ended else end
-    found = history.verdicts(vessel, start, judged)
+    found = reworded(history.verdicts(vessel, start, judged))
     verdicts = [(t, each) for t, each in found if t > start + ROUNDING or each.batch == batch.batch]
     last = history.last_verdict(vessel, judged) or verdicts[-1][1] if verdicts else None
     simulated = batch.simulated or any(info.simulated for _, info in infos)
     body = [
-        _summary(batch, end - start, raised, last, zone),
+        _summary(batch, end - start, raised, last, zone, scale),
         tag("h2", "Curves"),
         tag("p", KEY),
-        *_curves(history, vessel, (start, end), infos, events, raised, zone),
+        *_curves(history, vessel, (start, end), infos, events, raised, zone, scale),
         section("Alarms", tables.alarm_rows(raised, end if batch.ended else math.inf, zone)),
-        section("Lab results", tables.lab_rows(events, infos, zone)),
+        section("Lab results", tables.lab_rows(events, infos, zone, scale)),
         section(
             "Notes", tables.event_rows([pair for pair in events if pair[1].kind == "note"], zone)
         ),
@@ -66,7 +72,7 @@ def batch_report(history: History, batch: Batch, now: float, zone: Zone = None) 
         ),
         parts.signature(zone, now),
     ]
-    if modes := tables.mode_rows(history.loops(vessel, -math.inf, judged), start, zone):
+    if modes := tables.mode_rows(reworded(history.loops(vessel, -math.inf, judged)), start, zone):
         body.insert(-2, section("Control", modes))
     if verdicts:
         body.insert(1, section("Verdicts", tables.verdict_rows(verdicts, zone)))
@@ -88,7 +94,12 @@ def _in_force(history: History, vessel: str, start: float, end: float) -> Infos:
 
 
 def _summary(
-    batch: Batch, seconds: float, raised: Sequence[Episode], verdict: Verdict | None, zone: Zone
+    batch: Batch,
+    seconds: float,
+    raised: Sequence[Episode],
+    verdict: Verdict | None,
+    zone: Zone,
+    scale: Scale,
 ) -> Html:
     start, high = span(batch)[0], sum(episode.alarm.priority == "high" for episode in raised)
     ended = local_time(epoch_seconds(batch.ended), zone) if batch.ended else "Still running"
@@ -105,10 +116,12 @@ def _summary(
     }
     if verdict:
         given = local_time(epoch_seconds(verdict.ts), zone)
-        facts["Last verdict"] = f"{FITNESS[verdict.verdict]} ({given}): {verdict.reasons}"
+        facts["Last verdict"] = (
+            f"{FITNESS[verdict.verdict]} ({given}): {scale.text(verdict.reasons)}"
+        )
         warmth = verdict.degree_hours
         facts["Degree-hours"] = (
-            "Not known" if warmth is None else f"{warmth:.1f} K h above the high limit"
+            "Not known" if warmth is None else scale.text(f"{warmth:.1f} K h above the high limit")
         )
     return parts.facts(facts)
 
@@ -121,13 +134,15 @@ def _curves(
     events: Events,
     raised: Sequence[Episode],
     zone: Zone,
+    scale: Scale,
 ) -> Iterator[Html]:
     """A title is inside its figure, so that no page break comes between them."""
     for name, about in tables.quantities(infos).items():
-        heading = f"{title(name)} ({about.unit})" if about.unit else title(name)
-        trend = history.trend(vessel, name, *times, POINTS)
+        heading = f"{title(name)} ({scale.unit(about.unit)})" if about.unit else title(name)
+        trend = history.trend(vessel, name, times[0] - lead_in(about), times[1], POINTS)
+        trend = in_scale(held(trend, about, times), about.unit, scale)
         results = ((t, e.value) for t, e in events if (e.kind, e.quantity) == ("lab", name))
-        labs = [(t, value) for t, value in results if value is not None]
+        labs = [(t, scale.value(value, about.unit)) for t, value in results if value is not None]
         failures = (f"{name}_unavailable", f"{about.source}_failure")
         own = (
             e for e in raised if alarm_quantity(e.alarm.alarm) == name or e.alarm.alarm in failures
@@ -136,7 +151,7 @@ def _curves(
         least, most = ([v for v in side if v is not None] for side in (trend.least, trend.most))
         if least or labs:
             drawn = trend_chart(
-                about, trend, times, zone, CELSIUS, labs=labs, alarms=alarms, all_limits=False
+                about, trend, times, zone, scale, labs=labs, alarms=alarms, all_limits=False
             )
             extent = f"From {min(least):.4g} to {max(most):.4g}" if least else "Lab results only"
             yield tag("figure", tag("h3", heading), drawn, tag("figcaption", extent))

@@ -18,6 +18,7 @@ from fermwatch.report import parts
 from fermwatch.report.episodes import Episode
 from fermwatch.report.parts import Row, stamp
 from fermwatch.report.times import Zone, local_time
+from fermwatch.scale import Scale
 from fermwatch.spelling import FITNESS, title
 from fermwatch_device.durations import spoken
 
@@ -91,23 +92,29 @@ def alarm_rows(raised: Sequence[Episode], batch_end: float, zone: Zone) -> list[
     ]
 
 
-def lab_rows(events: Events, infos: Infos, zone: Zone) -> list[Row]:
+def lab_rows(events: Events, infos: Infos, zone: Zone, scale: Scale) -> list[Row]:
     units = {name: known.unit for name, known in QUANTITIES.items()}
     units |= {name: about.unit for name, about in quantities(infos).items()}
-    return [
-        {
-            "Sampled": stamp(t, zone),
-            "Quantity": event.quantity,
-            "Lab": f"{event.value:.12g}",
-            "Inline": event.predicted,
-            "Inline − lab": None if event.predicted is None else event.predicted - event.value,
-            "Unit": units.get(event.quantity or ""),
-            "Entered": f"by {event.user}, {local_time(epoch_seconds(event.entered), zone)}",
-            "Mended": parts.mended_by(event, zone),
-        }
-        for t, event in events
-        if event.kind == "lab" and event.value is not None
-    ]
+    rows: list[Row] = []
+    for t, event in events:
+        if event.kind != "lab" or event.value is None:
+            continue
+        unit = units.get(event.quantity or "", "")
+        lab = scale.value(event.value, unit)
+        inline = None if event.predicted is None else scale.value(event.predicted, unit)
+        rows.append(
+            {
+                "Sampled": stamp(t, zone),
+                "Quantity": event.quantity,
+                "Lab": f"{lab:.12g}" if lab == event.value else f"{lab:.6g}",
+                "Inline": inline,
+                "Inline − lab": None if inline is None else inline - lab,
+                "Unit": scale.unit(unit),
+                "Entered": f"by {event.user}, {local_time(epoch_seconds(event.entered), zone)}",
+                "Mended": parts.mended_by(event, zone),
+            }
+        )
+    return rows
 
 
 def event_rows(events: Events, zone: Zone) -> list[Row]:

@@ -5,14 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from statistics import median
 
+from msgspec.structs import replace
+
 from fermwatch.contract.alarms import PRIORITIES
-from fermwatch.contract.commands import PeriodResult
 from fermwatch.contract.messages import Alarm, Message, epoch_seconds
+from fermwatch.contract.queries import PeriodResult
 from fermwatch.report import parts
 from fermwatch.report.episodes import Episode, episodes
 from fermwatch.report.page import page, tag
 from fermwatch.report.parts import Row, section, stamp
 from fermwatch.report.times import Zone, local_time, zone_name
+from fermwatch.scale import CELSIUS, Scale
 from fermwatch.spelling import FITNESS
 from fermwatch_device.durations import spoken
 from fermwatch_device.errors import InputError
@@ -24,11 +27,18 @@ Where = Callable[[Message], str]
 
 
 def cellar_report(
-    nodes: Mapping[str, PeriodResult | str], start: float, end: float, zone: Zone
+    nodes: Mapping[str, PeriodResult | str],
+    start: float,
+    end: float,
+    zone: Zone,
+    scale: Scale = CELSIUS,
 ) -> str:
     """A node whose records could not be had is given as the sentence that says why."""
-    found = {name: result for name, result in nodes.items() if not isinstance(result, str)}
-
+    found = {
+        name: _reworded(result, scale)
+        for name, result in nodes.items()
+        if not isinstance(result, str)
+    }
     if not found:  # "no alarms" would be a claim
         raise InputError(" ".join(["There is nothing to report from.", *_reservations(nodes)]))
 
@@ -61,6 +71,15 @@ def cellar_report(
         section("Alarms", _alarms(standing[-MOST_LISTED:], zone, where), cut),
         section("Who changed what", _changes(list(found.values()), zone, where)),
         parts.signature(zone),
+    )
+
+
+def _reworded(result: PeriodResult, scale: Scale) -> PeriodResult:
+    return replace(
+        result,
+        alarms=[scale.reworded(alarm) for alarm in result.alarms],
+        events=[scale.reworded(event) for event in result.events],
+        verdicts=[scale.reworded(verdict) for verdict in result.verdicts],
     )
 
 

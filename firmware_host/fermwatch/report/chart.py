@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
-from msgspec.structs import astuple
-
-from fermwatch.contract.commands import TrendResult
 from fermwatch.contract.messages import QuantityInfo
+from fermwatch.contract.queries import TrendResult
 from fermwatch.report.axes import Axes, Point, Span, label, stroke, time_ticks, value_ticks
 from fermwatch.report.page import Html
 from fermwatch.report.times import Zone
@@ -20,12 +18,6 @@ RED = "#b3261e"
 ABOVE_PLOT, LEAST_BAR = -6, 0.3  # percent: where an alarm's bar is, and its least length
 Curve = Sequence[tuple[float, float | None]]
 """None marks a gap, at which the line breaks."""
-
-
-def in_scale(trend: TrendResult, unit: str, scale: Scale) -> TrendResult:
-    times, *columns = astuple(trend)
-    shown = ([v if v is None else scale.value(v, unit) for v in column] for column in columns)
-    return TrendResult(times, *shown)
 
 
 def trend_chart(

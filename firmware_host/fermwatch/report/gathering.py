@@ -9,10 +9,11 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from fermwatch.contract.commands import Csv, CsvResult, Period, PeriodResult, Report, TrendResult
 from fermwatch.contract.messages import Alarm, AlarmState, epoch_seconds, timestamp
+from fermwatch.contract.queries import Csv, CsvResult, Period, PeriodResult, Report, TrendResult
 from fermwatch.report.batch import batch_report
 from fermwatch.report.times import find_zone
+from fermwatch.scale import Scale
 from fermwatch.store.history import History
 from fermwatch.store.tables import history_csv
 from fermwatch.store.trends import GAP
@@ -31,7 +32,7 @@ def gather(query: Report | Period | Csv, now: float, history: History) -> object
             zone = find_zone(query.zone)
         named = (batch for batch in history.batches(vessel) if batch.id == query.batch)
         batch = next(named, None) or history.batch(vessel, query.batch)
-        return batch_report(history, batch, now, zone)
+        return batch_report(history, batch, now, zone, Scale(query.fahrenheit))
     start, end = query.start.timestamp(), query.end.timestamp() if query.end else now
     if isinstance(query, Csv):
         return _csv(history, query.vessel, start, end)
@@ -56,7 +57,9 @@ def period(history: History, start: float, end: float) -> PeriodResult:
         verdicts = history.verdicts(vessel, start, end)
         result.verdicts += [replace(v, ts=timestamp(ts), vessel=vessel) for ts, v in verdicts]
         info = history.infos(vessel)[-1][1]
-        trends = (history.trend(vessel, q.quantity, start, end, POINTS) for q in info.quantities)
+        # A set point or an output goes on while every probe is dead.
+        watched = (about.quantity for about in info.quantities if about.role == "value")
+        trends = (history.trend(vessel, quantity, start, end, POINTS) for quantity in watched)
         share, gaps = max((_coverage(trend, start, end) for trend in trends), default=(0.0, []))
         if not share and info.epoch != present_run:  # it left the config before the span
             result.alarms = [alarm for alarm in result.alarms if alarm.vessel != vessel]

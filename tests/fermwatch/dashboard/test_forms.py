@@ -245,6 +245,15 @@ def test_fahrenheit_is_shown_and_taken(cellar):
         form.get_by_label("Result").fill("59")
         submit(form)
         expect(page.locator(".messages")).to_contain_text("50 °F to temperature 59 °F")
+        cellar.do("start_batch", "warm", name="Hot", started=timestamp(time.time() - 60))
+        for path in ("batch?node=n1&vessel=warm&batch=Hot", "cellar?last=Day"):
+            report = cellar.visit(f"/report/{path}").locator("body").text_content()
+            assert "limit of 39.2 °F" in report
+            assert "°C" not in report
+        assert (
+            "Temperature (°F)"
+            in cellar.visit("/report/batch?node=n1&vessel=warm&batch=Hot").content()
+        )
     finally:
         cellar.warmth["warm"] = 3
         page.context.clear_cookies()

@@ -13,6 +13,7 @@ from rig.brink import login_lines
 from rig.broker import Broker, Listener
 from rig.daemon import Daemon, ask
 from rig.dashboard import TANK, Dashboard, log_in, press, visitor
+from rig.fleet import publish, vessel_messages
 from rig.secure import SecureBroker
 from rig.waiting import until
 
@@ -94,6 +95,35 @@ def test_a_node_that_the_broker_forgot_is_shown_to_those_who_may_see_it(browser,
         page.get_by_role("dialog").get_by_role("button", name="Retire").click()
         expect(page.locator("[data-node=n1]")).to_have_count(0)
         until(lambda: not remembers(dashboard, "n1"))
+
+
+def test_an_acknowledgement_outlives_the_broker_but_not_its_outage(browser, tmp_path):
+    with (
+        Broker(tmp_path) as broker,
+        Dashboard(tmp_path, broker) as dashboard,
+        visitor(browser) as page,
+    ):
+
+        def report_and_die():
+            with Listener(broker.port, "none") as node:
+                publish(node.client, "n1", vessel_messages("v"))
+                expect(page.locator("[data-node=n1]")).to_contain_text("undelivered")
+                node.client.publish("fermwatch/n1/status", "offline", 1, True).wait_for_publish()
+
+        page.goto(f"{dashboard.url}/nodes")
+        report_and_die()
+        press(page.get_by_role("button", name="Acknowledge"))
+        until(lambda: remembers(dashboard, '"acknowledge"'))
+        for victims in ([broker], [broker, dashboard]):
+            for victim in victims:
+                victim.kill()
+            expect(page.locator(".unheard, .banner.lost")).not_to_have_count(0)
+            for victim in victims:
+                victim.start()
+            expect(page.locator(".unheard, .banner")).to_have_count(0)
+            assert "Acknowledged by" in page.locator("[data-node=n1]").text_content()
+        report_and_die()
+        expect(page.get_by_role("button", name="Acknowledge")).to_be_visible()
 
 
 def test_an_old_save_of_the_broker_brings_nothing_old_back(browser, tmp_path):

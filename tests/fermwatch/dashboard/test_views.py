@@ -10,11 +10,12 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from fermwatch.client.fleet import Fleet
 from fermwatch.client.node import NodeView
-from fermwatch.contract.commands import TrendResult
 from fermwatch.contract.messages import Batch, Bias, Forecast, Growth, Verdict, timestamp
+from fermwatch.contract.queries import TrendResult
 from fermwatch.dashboard.answers import answers
 from fermwatch.dashboard.cards import overview_cards, value_tile
 from fermwatch.dashboard.forms import FORMS
@@ -23,9 +24,11 @@ from fermwatch.dashboard.plain import plain
 from fermwatch.dashboard.tree import el, markup
 from fermwatch.dashboard.wording import number
 from fermwatch.report.chart import trend_chart
+from fermwatch.report.trends import held
 from fermwatch.scale import Scale
 from fermwatch.spelling import printable
 from fermwatch_device.errors import InputError
+from fermwatch_device.status import Status
 from rig.fleet import alarm, health, reading, vessel_messages
 
 NOW = time.time()
@@ -102,7 +105,7 @@ def test_the_harvest_forecast_counts_down_and_goes_stale():
     assert "OD600 1.6 in about 3.5 h" in said(growth, after=1800)
     assert "Between 2.5 h and 5.5 h" in said(growth, after=1800)
     assert "Unknown" in said(growth, after=7200)
-    assert "No forecast" in said(msgspec.structs.replace(growth, batch="B0"))
+    assert "No forecast" in said(replace(growth, batch="B0"))
 
 
 def test_a_stale_verdict_never_says_fit():
@@ -125,7 +128,7 @@ def test_a_correction_is_offered_for_a_significant_bias():
 
 def drawn(mean, most, role="value"):
     """The corners of each path, in percent of the plot from its top left, over 4 seconds."""
-    about = msgspec.structs.replace(vessel_messages("v")[0].quantities[0], role=role)
+    about = replace(vessel_messages("v")[0].quantities[0], role=role)
     trend = TrendResult([0, 1, 2, 3, 4], mean, mean, most, [None] * 5, [None] * 5)
     svg = trend_chart(about, trend, (0, 4), None, Scale())
     return {
@@ -148,6 +151,27 @@ def test_an_output_or_a_set_point_holds_until_it_changes(role, ramps):
     line = drawn([0, 100, 100, 0, 0], [0, 100, 100, 0, 0], role)["mean"]
     assert any(a[0] != b[0] and a[1] != b[1] for a, b in pairwise(line)) == ramps
     assert min(x for x, y in line if y < 50) == 25
+
+
+def test_a_set_point_holds_through_short_pauses_and_to_both_ends_but_no_longer():
+    about = replace(vessel_messages("v")[0].quantities[0], role="set_point", valid_s=100)
+    # Nulls halfway mark pauses of 60 and 200 s. The one at 305 is a reading with no value.
+    times = [-90, -20, 10, 40, 140, 240, 300, 305, 330]
+    means = [1, 2, None, 3, None, 4, 5, None, 6]
+    trend = TrendResult(times, *[means] * 5)
+    shown = held(trend, about, (15, 1000))
+    assert shown.t == [-20, 40, 140, 240, 300, 305, 330, 430]
+    assert shown.mean == [2, 3, None, 4, 5, None, 6, 6]
+    assert held(trend, about, (15, 400)).t[-1] == 400
+
+
+def test_a_value_that_is_not_due_yet_is_neither_a_failure_nor_good_news():
+    waiting = reading(value=None, status=Status.FAILURE, reason="No ph: nothing read yet")
+    fleet = Fleet()
+    fleet.file(node_with(waiting))
+    cards, troubles = overview_cards(fleet, NOW)
+    assert [trouble.text for trouble in troubles] == ["Not known yet"]
+    assert "Failure" not in text(*cards.values())
 
 
 @given(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1) | st.just('"><i a="'))
