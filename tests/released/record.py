@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fermwatch import __version__
 from fermwatch.config.loading import load_config
-from fermwatch.contract.commands import new_request
+from fermwatch.contract.requests import new_request
 from fermwatch.daemon.clock import Clock
 from fermwatch.daemon.handler import CommandHandler
 from fermwatch.daemon.node import Node

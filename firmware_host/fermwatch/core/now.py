@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from fermwatch.contract.commands import MAX_AGE, Time
 from fermwatch.contract.messages import timestamp
+from fermwatch.contract.requests import MAX_AGE, Time
 from fermwatch_device.durations import DAY
 
 MAX_BACKDATING = 400 * DAY

@@ -4,12 +4,12 @@ from msgspec import Struct
 
 from fermwatch.contract.messages import InstrumentHealth, Priority
 from fermwatch.core.alarms.credible import Credibility, state_key
-from fermwatch.core.alarms.credible import credible_range as credible_range
 from fermwatch.core.alarms.frozen import FrozenState
 from fermwatch.core.monitor import Context, Monitor
 from fermwatch.core.now import Now
 from fermwatch.core.values import STALE
 from fermwatch.models.estimate import Estimate
+from fermwatch.spelling import NOTHING_READ_YET
 from fermwatch_device.durations import spoken
 from fermwatch_device.instrument import Instrument
 from fermwatch_device.samples import Reading, Sample, Spectrum
@@ -34,7 +34,7 @@ class InstrumentStatus:
         names = {own: instrument.rename.get(own, own) for own in instrument.measures()}
         self.quantities = {own: name for own, name in names.items() if name}
         self.status = FAILURE
-        self.reason: str | None = "Nothing read yet"
+        self.reason: str | None = NOTHING_READ_YET
         self.disbelieved: dict[str, str] = {}  # why, by quantity, until its next reading
         self.heard, self._good = now.steady, 0
         essential = set(wiring.kind.essential) & set(self.quantities.values())
