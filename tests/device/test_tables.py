@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files import parse_time, quantity_name, read_blocks, read_table, rows
+from fermwatch_device.files import parse_time, quantity_name, read_blocks, read_table
 from fermwatch_device.files.cells import texts
+from fermwatch_device.files.delimited import rows
 from fermwatch_device.files.numbers import to_numbers
 from fermwatch_device.files.spreadsheet import safe_cell
 from fermwatch_device.files.times import to_times

@@ -10,8 +10,8 @@ import pytest
 
 from fermwatch_device import bridge
 from fermwatch_device.errors import InstrumentError
-from fermwatch_device.files import watching
 from fermwatch_device.files.watching import Watch, Watcher
+from fermwatch_device.files.watching import watcher as watcher_module
 from fermwatch_device.samples import Fault, Spectrum
 from rig.linear import NM, band, spa, two_columns
 
@@ -58,7 +58,7 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    monkeypatch.setattr(watching, "time", site := Site(tmp_path))
+    monkeypatch.setattr(watcher_module, "time", site := Site(tmp_path))
     site.save("history.csv", 9, age=100)
     assert site.watch() == site.late == []
     site.save("first.csv", 8)

@@ -1,9 +1,11 @@
 """Made-up logs that could be misread with no word: each is read rightly, or refused."""
 
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from fermwatch.config.loading import default_vessel
 from fermwatch.replay.log import read_log
 from fermwatch.replay.options import LogOptions
 from fermwatch_device.errors import InputError
@@ -160,3 +162,59 @@ def test_an_option_that_has_no_effect_is_named(read, tmp_path):
         "replay", tmp_path / "log.csv", "--kind", "storage", "--every", "0s", code=2
     )
     assert "--every" in refused.stderr
+
+
+def steady(level, header="time,temp", more=""):
+    rows = (f"{time:%FT%TZ},{level + n % 4 / 10}{more}\n" for n, time in enumerate(TIMES))
+    return f"{header}\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "content"),
+    [
+        ("storage", steady(36)),
+        ("fermenter", steady(68)),
+        ("fermenter", steady(34, "time,temp,sg", ",1.010")),
+    ],
+)
+def test_values_with_no_unit_that_fit_fahrenheit_are_refused(tmp_path, kind, content):
+    (path := tmp_path / "log.csv").write_text(content)
+    units, vessel = {"temperature": "°C", "gravity": "°P"}, default_vessel(kind)
+    with pytest.raises(InputError, match=r"states no unit.*--as 'temp=temperature:°F'"):
+        read_log(path, units, LogOptions(), vessel)
+    as_written = read_log(path, units, LogOptions(["temp=temperature:°C"]), vessel)
+    assert as_written.columns["temperature"].min() >= 34
+
+
+def test_celsius_is_assumed_for_a_culture_and_where_fahrenheit_would_be_ice(read):
+    assert "°C was assumed, but values around 37.2 may be °F" in read(steady(37.05)).how
+    warmed_up = steady(60).replace(",60.0", ",20.0")
+    assert read(warmed_up).columns["temperature"][:2].tolist() == [20, 60.1]
+
+
+@pytest.mark.parametrize(
+    "content", [("time,temp", "{t:%F %T} IST,{c}"), ("time (IST),temp", "{t:%F %T},{c}")]
+)
+def test_a_name_that_several_zones_have_is_not_guessed(read, content):
+    with pytest.raises(InputError, match=r"IST may be .*Europe/Dublin.*--zone"):
+        read(log(*content, hours=1))
+    found = read(log(*content, hours=1), file=FileOptions(zone=ZoneInfo("Europe/Dublin")))
+    assert found.times[0] == TIMES[0].timestamp()
+
+
+def test_a_table_takes_no_lab_sample_of_another_batch(tmp_path):
+    (path := tmp_path / "log.csv").write_text("time;temp;batch\n2026-06-10 13:00;12;A\n")
+    (lab := tmp_path / "lab.csv").write_text("batch,hours,biomass\nB,0,7\nA,0,2\n")
+    table = tmp_path / "table.csv"
+    options = "--kind", "fermenter", "--delimiter", "semicolon"  # which is not the sheet's
+    fermwatch("replay", path, *options, "--lab", lab, "--table", table)
+    assert [line.split(",")[1:4] for line in table.read_text().splitlines()[1:]] == [
+        ["A", "0.0", "2.0"]
+    ]
+
+
+def test_the_start_is_in_the_zone_that_is_given(tmp_path):
+    (path := tmp_path / "log.csv").write_text("hours,temp\n0,12\n1,12\n")
+    options = "--kind", "fermenter", "--start", "2026-06-10 13:00", "--zone", "UTC+9"
+    fermwatch("replay", path, *options, "--table", table := tmp_path / "table.csv")
+    assert table.read_text().splitlines()[1].startswith("2026-06-10T04:00")

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from fermwatch.replay.log import read_log
 from fermwatch.replay.options import LogOptions
 from fermwatch_device.errors import InputError
-from fermwatch_device.files import FileOptions, text
+from fermwatch_device.files import FileOptions
+from fermwatch_device.files.delimited import text
 from rig.commands import fermwatch
 from rig.zones import BERLIN, local_zone
 
@@ -330,7 +331,8 @@ def test_what_cannot_be_right_is_refused(read, content, message):
 def test_a_unit_that_was_assumed_is_doubted_when_the_values_suggest_another(read):
     assert "may be °F" not in read(log("time,temp", "{t:%F %T},{c}")).how
     fahrenheit = log("time,temp", "{t:%F %T},{f}")
-    assert "°C was assumed, but values around 45.3 may be °F" in read(fahrenheit).how
+    with pytest.raises(InputError, match=r"states no unit, and values around 45\.3 may be °F"):
+        read(fahrenheit)
     assert_right(read(fahrenheit, "temp=temperature:°F"))
 
 

@@ -183,6 +183,11 @@ def test_predict_on_columns(tabular, tmp_path):
     ]
 
 
+def test_predict_sees_a_unit_in_the_cells_under_the_training_tables_header(tabular, tmp_path):
+    (table := tmp_path / "t.csv").write_text("strain,Temp\nAle,39 °F\n")
+    assert "is in °F, but the model needs °C" in fermwatch("predict", tabular, table, code=2).stderr
+
+
 def test_predict_refuses_bad_input_and_loses_nothing(path, tabular, tmp_path):
     table = tmp_path / "t.csv"
     table.write_text(content := "strain,Temp (°F)\nAle,39\n")

@@ -20,7 +20,8 @@ with atheris.instrument_imports(include=["fermwatch_device", "fermwatch.replay"]
     from fermwatch_device.drivers import neospectra, nirone, nirscan, nirscan_protocol
     from fermwatch_device.errors import InputError, InstrumentError
     from fermwatch_device.files import FileOptions, parse_time, quantity_name, read_tables
-    from fermwatch_device.files.cells import BadCell, split_columns, strings, texts
+    from fermwatch_device.files.cells import BadCell, strings, texts
+    from fermwatch_device.files.delimited.splitting import split_columns
     from fermwatch_device.files.numbers import to_numbers
     from fermwatch_device.files.times import to_times
     from rig.scripted import scripted

@@ -33,6 +33,9 @@ _POINT = re.compile(
     rf"(\D*?)((?:^-)?\d(?:[\d.,]|\s(?=\d\d\d))*(?:e[+-]?\d+)?)[\s_]*[(\[]?({_AXIS_UNIT})?[)\]]?",
     re.I,
 )
+_LONGEST = 60  # characters in the name of an axis or of a point
+_LEAST_PREFIXED, _LEAST_DIGITS = 16, 3  # columns like "X1100" that make an axis, and their digits
+_LONGEST_QUANTITY = 64
 _CACHED = 128  # names: each block of a long file looks up the same few
 _ORDINATES = {
     r"absorb|extinktion|log ?\(?1/[rt]|\babs\b": "absorbance",
@@ -62,14 +65,23 @@ def key(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
+def bare_key(header: str) -> str:
+    """The `key` of a header without its unit."""
+    return key(split_unit(header)[0])
+
+
+SPELLINGS = (str, key, bare_key)
+"""The ways to compare two names, from the strictest to the loosest."""
+
+
 def quantity_name(header: str) -> str:
     letters = unicodedata.normalize("NFKD", split_unit(header)[0].casefold().replace("β", "beta"))
     name = "_".join(re.findall("[a-z0-9]+", re.sub("[\u0300-\u036f]", "", letters)))
-    return (name if name[:1].isalpha() else f"value_{name}")[:64].rstrip("_")
+    return (name if name[:1].isalpha() else f"value_{name}")[:_LONGEST_QUANTITY].rstrip("_")
 
 
 def names_axis(header: str) -> bool:
-    return len(header) < 60 and bool(_AXIS_NAME.fullmatch(header.strip()))
+    return len(header) < _LONGEST and bool(_AXIS_NAME.fullmatch(header.strip()))
 
 
 def labels_axes(corner: str) -> bool:
@@ -107,10 +119,12 @@ def axis_points(header: Sequence[str]) -> tuple[dict[int, str], str]:
     families: dict[str, dict[int, str]] = defaultdict(dict)
     units = set()
     for index, text in enumerate(header):
-        if len(text) < 60 and (found := _POINT.fullmatch(text.strip())):
+        if len(text) < _LONGEST and (found := _POINT.fullmatch(text.strip())):
             families[found[1]][index] = found[2]
             units.add(found[3] or "")
     prefix, points = max(families.items(), key=lambda item: len(item[1]), default=("", {}))
-    if len(points) < (16 if prefix else 2) or (prefix and min(map(len, points.values())) < 3):
+    if len(points) < (_LEAST_PREFIXED if prefix else 2):
+        return {}, ""
+    if prefix and min(map(len, points.values())) < _LEAST_DIGITS:
         return {}, ""
     return points, " ".join([prefix, *sorted(units)])

@@ -88,7 +88,7 @@ def _plain(cells: Texts, mark: str, unit: str) -> Floats:
         raise ValueError
     if unit:
         has_unit = np.strings.endswith(cells, unit.encode())
-        ends = np.strings.str_len(cells) - has_unit * len(unit.encode())
+        ends = np.strings.str_len(cells) - np.where(has_unit, len(unit.encode()), 0)
         letters = characters(cells) * (np.arange(cells.itemsize) < ends[:, None])
     else:
         letters = characters(cells).copy()

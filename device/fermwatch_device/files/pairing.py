@@ -20,7 +20,8 @@ from fermwatch_device.files.times import elapsed_unit
 from fermwatch_device.samples import Floats
 
 MAX_GAP = 15 * MINUTE
-Pairs = dict[int, int]  # for a spectrum's row, the lab sheet's
+Pairs = dict[int, int]  # the lab sheet's row for each spectrum's
+_LISTED = 5  # names
 
 _ENDING = re.compile(r"\.(\d+|[a-z]{2,5})(#\d+)?$", re.I)
 _REPEAT = re.compile(r"(?<=.)( (rep|scan|run|r)? ?\d{1,3}| [a-z]|(?<=\d)[a-z])$")
@@ -89,12 +90,12 @@ def _words(name: str) -> str:
 
 
 def _by_name(names: Sequence[str], sheet: Table) -> Pairs:
-    """Through the column that matches most."""
+    """By the sheet's column of names that matches most spectra."""
     columns = [column for name in ID_NAMES if (column := sheet.find(name))] or sheet.columns[:1]
-    return max((_through(column, names, sheet) for column in columns), key=len, default={})
+    return max((_by_column(column, names, sheet) for column in columns), key=len, default={})
 
 
-def _through(column: str, names: Sequence[str], sheet: Table) -> Pairs:
+def _by_column(column: str, names: Sequence[str], sheet: Table) -> Pairs:
     rows: dict[str, list[int]] = {}
     for row, name in enumerate(sheet.text(column)):
         rows.setdefault(_words(name), []).append(row)
@@ -103,19 +104,18 @@ def _through(column: str, names: Sequence[str], sheet: Table) -> Pairs:
         stem = _words(_ENDING.sub("", name))
         # In "S1.2", the ending may count the scans of S1, as OPUS does, or be part of the name.
         tries = [_words(name), stem, _REPEAT.sub("", stem)]
-        first, *others = next((rows[one] for one in tries if one and one in rows), [-1])
-        if others:
-            cause = f"{name} matches both this row and {sheet.place(others[0])}: keep one"
-            raise InputError(cause, sheet.path, sheet.place(first))
-        if first >= 0:
-            pairs[index] = first
+        matches = next((rows[one] for one in tries if one and one in rows), [])
+        if len(matches) > 1:
+            cause = f"{name} matches both this row and {sheet.place(matches[1])}: keep one"
+            raise InputError(cause, sheet.path, sheet.place(matches[0]))
+        if matches:
+            pairs[index] = matches[0]
     return pairs
 
 
 def column_of_times(table: Table) -> tuple[str, float | None] | None:
     """The column of times, and the seconds in its unit if it holds the time since the start."""
-    column = table.time_column()
-    if column and not table.holds_elapsed(column) and not table.holds_only_days(column):
+    if column := table.dated_column():
         return column, None
     elapsed = [name for name in table.columns if elapsed_unit(name) and table.holds_elapsed(name)]
     return (elapsed[0], elapsed_unit(elapsed[0])) if elapsed else None
@@ -186,6 +186,7 @@ def _unmatched(spectra: Table, sheet: Table, pairs: Pairs, by_name: bool) -> lis
             name = f" ({sheet.ids[row]})" if sheet.find_any(ID_NAMES) else ""
             notes.append(f"{sheet.path.name}, {sheet.place(row)}{name}: no spectrum {how}")
     if spare := [name for index, name in enumerate(spectra.ids) if index not in pairs]:
-        listed = ", ".join(spare if by_name else spare[:5] + ["…"] * (len(spare) > 5))
+        is_long = not by_name and len(spare) > _LISTED  # most of a series has no lab sample
+        listed = ", ".join([*spare[:_LISTED], "…"] if is_long else spare)
         notes.append(f"No row in {sheet.path.name} for {len(spare)} of the spectra: {listed}")
     return notes

@@ -8,15 +8,15 @@ from itertools import chain
 from pathlib import Path
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.jcamp import is_jcamp, read_jcamp
+from fermwatch_device.files.delimited.sheets import read_sheet
+from fermwatch_device.files.delimited.text import joined, read_whole, text_blocks
+from fermwatch_device.files.formats.jcamp import is_jcamp, read_jcamp
+from fermwatch_device.files.formats.sections import has_sections, read_sections
+from fermwatch_device.files.formats.vendors import find_reader, library
+from fermwatch_device.files.formats.workbooks import is_workbook, sheet_as_text
 from fermwatch_device.files.options import AUTOMATIC, FileOptions
-from fermwatch_device.files.sections import has_sections, read_sections
-from fermwatch_device.files.sheets import read_sheet
 from fermwatch_device.files.spectra import spectra_tables
 from fermwatch_device.files.table import Table
-from fermwatch_device.files.text import MAX_WHOLE, read_whole, text_blocks
-from fermwatch_device.files.vendors import find_reader, library
-from fermwatch_device.files.workbooks import is_workbook, sheet_as_text
 
 _ENDINGS = re.compile(
     r"\.(csv|tsv|txt|dpt|prn|asc|xlsx?|sp[agc]|j?dx|jcm|jcamp|sed|sig|t[rt]t|tat|\d+)$", re.I
@@ -71,20 +71,12 @@ def _read(
         first = next(blocks, "")
         blocks = chain([first], blocks)
         if is_jcamp(first):
-            scans = read_jcamp(path, _joined(blocks, path), options)
+            scans = read_jcamp(path, joined(blocks, path), options)
             yield from spectra_tables(path, scans, "JCAMP-DX", options)
         elif has_sections(first):
-            yield from read_sections(path, _joined(blocks, path), options, notes)
+            yield from read_sections(path, joined(blocks, path), options, notes)
         else:
             yield from read_sheet(path, blocks, options, notes, cells)
-
-
-def _joined(blocks: Iterator[str], path: Path) -> str:
-    text = io.StringIO()
-    for block in blocks:
-        if text.tell() + text.write(block) > MAX_WHOLE:
-            raise InputError(f"larger than {MAX_WHOLE // 2**20} MB", path)
-    return text.getvalue()
 
 
 def may_be_spectrum(name: str) -> bool:

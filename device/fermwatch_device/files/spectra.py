@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.cells import texts
+from fermwatch_device.files.cells import Texts, texts
 from fermwatch_device.files.options import FileOptions
 from fermwatch_device.files.table import Table
 from fermwatch_device.resampling import ABSURD
@@ -18,6 +18,9 @@ from fermwatch_device.samples import MAX_POINTS, RAMAN, Axis, AxisUnit, Floats
 BACKGROUND = "single beam"
 RAMAN_INTENSITY = "Raman intensity"
 MAX_SHIFT = 10_000  # cm⁻¹ to either side of the laser; no band lies beyond about 4,400
+_LEAST_SHIFT = 100  # cm⁻¹, which every Raman spectrum passes
+_MAX_POINT = 1e7  # nm or cm⁻¹
+_OVER_A_FRACTION, _SOME = 2, 0.1  # a value that no fraction has, and the share that must pass it
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +38,8 @@ class Scans:
 def settle_units(
     x: Floats, unit: AxisUnit, y_unit: str, options: FileOptions
 ) -> tuple[AxisUnit, str]:
-    """The user's word comes first. Only a Raman shift runs through zero."""
-    if not unit and not y_unit and len(x) and x.min() < 0 and x.max() > 100:
+    """Of the axis and of y. Options come first. Only a Raman shift runs through zero."""
+    if not unit and not y_unit and len(x) and x.min() < 0 and x.max() > _LEAST_SHIFT:
         unit = RAMAN
     unit = options.axis_unit or unit
     return unit, options.y_unit or (RAMAN_INTENSITY if unit == RAMAN else y_unit)
@@ -45,7 +48,7 @@ def settle_units(
 def checked_axis(points: Floats, unit: AxisUnit, path: Path, place: str = "") -> Axis:
     """The points in ascending order, if they can be an axis."""
     points = np.sort(points)
-    least, most = (-MAX_SHIFT, MAX_SHIFT) if unit == RAMAN else (0, 1e7)
+    least, most = (-MAX_SHIFT, MAX_SHIFT) if unit == RAMAN else (0, _MAX_POINT)
     if not 2 <= len(points) <= MAX_POINTS:
         cause = f"a spectrum has 2 to {MAX_POINTS} points, and this has {len(points)}"
     elif np.isnan(points[-1]):
@@ -63,8 +66,8 @@ def spectra_tables(
     path: Path, found: Sequence[Scans], layout: str, options: FileOptions
 ) -> list[Table]:
     """One table for each run of spectra that share their axis and units."""
-    total, tables = sum(len(scans.y) for scans in found), []
-    counted = 0
+    total = sum(len(scans.y) for scans in found)
+    tables, counted = [], 0
     for _, run in groupby(found, lambda scans: (scans.x.tobytes(), scans.unit, scans.y_unit)):
         group = list(run)
         x = group[0].x
@@ -81,14 +84,13 @@ def spectra_tables(
         numbered = [f"{path.name}#{counted + row + 1}" for row in range(len(spectra))]
         counted += len(spectra)
         times = [time for scans in group for time in scans.times if time is not None]
-        stamps = texts(datetime.fromtimestamp(time, UTC).isoformat() for time in times)
         is_timed = len(times) == len(spectra)
         tables.append(
             Table(
                 path,
                 [path.name] if total == 1 else group[0].names or numbered,
                 columns=("time",) if is_timed else (),
-                cells=(stamps,) if is_timed else (),
+                cells=(time_cells(times),) if is_timed else (),
                 axis=axis,
                 spectra=np.ascontiguousarray(spectra),
                 y_unit=options.y_unit or _with_scale(y_unit, spectra),
@@ -99,7 +101,12 @@ def spectra_tables(
     return tables
 
 
+def time_cells(seconds: Sequence[float]) -> Texts:
+    return texts(datetime.fromtimestamp(time, UTC).isoformat() for time in seconds)
+
+
 def _with_scale(y_unit: str, spectra: Floats) -> str:
     """Files write "transmittance" for fractions and for percentages alike."""
-    in_percent = y_unit in ("transmittance", "reflectance") and np.mean(spectra > 2) > 0.1
+    is_ratio = y_unit in ("transmittance", "reflectance")
+    in_percent = is_ratio and np.mean(spectra > _OVER_A_FRACTION) > _SOME
     return f"%{y_unit}" if in_percent else y_unit

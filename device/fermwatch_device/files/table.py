@@ -14,37 +14,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.cells import (
-    BadCell,
-    Indices,
-    Texts,
-    is_empty,
-    strings,
-    texts,
-)
-from fermwatch_device.files.dates import is_day, looks_like_date
-from fermwatch_device.files.headers import key, split_unit
+from fermwatch_device.files.cells import BadCell, Indices, Texts, is_empty, strings, texts
+from fermwatch_device.files.headers import SPELLINGS, key, split_unit
 from fermwatch_device.files.numbers import readings, split_number, to_numbers
 from fermwatch_device.files.options import AUTOMATIC, FileOptions
-from fermwatch_device.files.time_parts import ZONE_NAMES, date_column, whole_times
 from fermwatch_device.files.times import (
-    EXCEL_DAYS,
-    TIME_NAMES,
     Times,
     is_clock,
+    is_day,
+    looks_like_date,
     time_name,
     to_times,
 )
-from fermwatch_device.files.zones import ZONE, find_zone
+from fermwatch_device.files.times.converting import EXCEL_DAYS
+from fermwatch_device.files.times.names import TIME_NAMES, ZONE_NAMES
+from fermwatch_device.files.times.parts import date_column, whole_times
+from fermwatch_device.files.times.zones import ZONE, find_zone
 from fermwatch_device.samples import Axis, Floats
-
-__all__ = ["ID_NAMES", "SAMPLE_NAMES", "Table", "texts"]
 
 SAMPLE_NAMES = ("sample id", "sample name", "sample", "sample no", "probe", "probenname")
 FILE_NAMES = ("file", "file name", "datei", "dateiname", "spectrum")
 ID_NAMES = ("id", *SAMPLE_NAMES, "name", *FILE_NAMES)
 BELOW_LIMIT = re.compile(r"(?:<=?|≤)\s*([\d.,].*)")
 _NO_RESULT = re.compile(r"[<>≤≥].*|n\.? ?[dnq]\.?|b?lo[dq]|bdl|tntc", re.I)
+_PLAIN = re.compile(r"[-\d.,]*")
 _SAMPLED = 200  # filled cells that show what a column holds
 
 
@@ -141,7 +134,7 @@ class Table:
         """The header that is `name`, but for case, spaces or a unit in brackets."""
         if name in self.distinct_columns:
             return name
-        for tidy in (str, key, lambda header: key(split_unit(header)[0])):
+        for tidy in SPELLINGS:
             found = [header for header in self.columns if tidy(header) == tidy(name) != ""]
             if len(found) > 1:
                 both = " and ".join(map(repr, found[:2]))
@@ -162,12 +155,12 @@ class Table:
     def column(self, column: str) -> Texts:
         return self.cells[self.distinct_columns[self.header(column)]]
 
-    def examples(self, column: str) -> list[str]:
+    def examples(self, column: str, count: int = _SAMPLED) -> list[str]:
         """The first cells that are not empty."""
         cells = self.column(column)
-        if is_empty(cells[:_SAMPLED]).any():
+        if is_empty(cells[:count]).any():
             cells = cells[~is_empty(cells)]
-        return strings(cells[:_SAMPLED])
+        return strings(cells[:count])
 
     def unit(self, column: str) -> str:
         """The one behind the column's numbers, else the one in its header."""
@@ -177,7 +170,7 @@ class Table:
         return strings(self.column(column))
 
     def numbers(self, column: str, cells: Texts | None = None) -> Floats:
-        """`cells` stand in for the column's own."""
+        """NaN where one is missing. If `cells` are given, they are read in place of its own."""
         cells = self.column(column) if cells is None else cells
         certain = bool(self.options.decimal_mark)
         with self._naming_the_cell(column):
@@ -208,9 +201,16 @@ class Table:
                 return header
         return next(iter(named), None)
 
+    def dated_column(self) -> str | None:
+        """The column of times, if it gives both the day and the hour."""
+        column = self.time_column()
+        if column is None or self.holds_elapsed(column) or self.holds_only_days(column):
+            return None
+        return column
+
     def holds_elapsed(self, column: str) -> bool:
         """Whether it starts with a number too small to be Excel's day or seconds since 1970."""
-        first = [readings(split_number(cell)[0]) for cell in self.examples(column)[:1]]
+        first = [readings(split_number(cell)[0]) for cell in self.examples(column, 1)]
         return any(abs(value) < EXCEL_DAYS[0] for found in first for value in found.values())
 
     def holds_only_days(self, column: str) -> bool:
@@ -221,7 +221,7 @@ class Table:
         return self.read_times(column).seconds
 
     def read_times(self, column: str, optional: NDArray[np.bool_] | None = None) -> Times:
-        """With the parts that other columns hold. See `to_times` for `optional`."""
+        """The day or the zone may be in other columns. An `optional` row may have no time."""
         header = self.header(column)
         cells, label = whole_times(header, self.cells_by_header, with_zone=not self.options.zone)
         above = [text for name in ZONE_NAMES if ZONE.fullmatch(text := self.settings.get(name, ""))]
@@ -234,13 +234,14 @@ class Table:
             return to_times(cells, self.options.dates, zone, optional)
 
     def _holds_times(self, header: str, is_named: bool) -> bool:
-        examples = self.examples(header)[:3]
+        examples = self.examples(header, 3)
         if is_named and any(map(is_clock, examples)):
             return bool(date_column(self.cells_by_header))
         return any(looks_like_date(cell) and (is_named or ":" in cell) for cell in examples)
 
     def _unit_in_cells(self, column: str) -> str:
-        return next(filter(None, (split_number(cell)[1] for cell in self.examples(column))), "")
+        unlike_numbers = (cell for cell in self.examples(column) if not _PLAIN.fullmatch(cell))
+        return next(filter(None, (split_number(cell)[1] for cell in unlike_numbers)), "")
 
     @contextmanager
     def _naming_the_cell(self, column: str) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +27,6 @@ def import_(
     options: LogOptions,
 ) -> None:
     """Load a recorded log into the history, as past batches. It raises and publishes nothing."""
-    from dataclasses import replace
-
     from fermwatch.daemon.setup import wire_vessel
     from fermwatch.replay.log import read_log
     from fermwatch.store.importing import import_log
@@ -37,7 +36,7 @@ def import_(
         raise InputError(f"no vessel {vessel!r}. There are: {', '.join(node.vessels)}", node.path)
     wiring = wire_vessel(node, vessel, node.vessels[vessel], {})
     units = {"temperature": "°C", "ph": ""} | {q: s.unit for q, s in wiring.sources.items()}
-    recorded = read_log(log, units, options)
+    recorded = read_log(log, units, options, node.vessels[vessel])
     print(recorded.how, file=sys.stderr)
     if batch:
         recorded = replace(recorded, batches=None)

@@ -3,6 +3,8 @@
 import csv
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -14,7 +16,7 @@ from fermwatch.models.estimate import Estimate
 from fermwatch.models.runner import Model, load_model
 from fermwatch.models.table_rows import predict_table
 from fermwatch_device.errors import InputError
-from fermwatch_device.files import FileOptions, read_blocks
+from fermwatch_device.files import FileOptions, Table, read_blocks
 from fermwatch_device.files.reading import spectrum_files
 from fermwatch_device.files.spreadsheet import safe_cell
 from fermwatch_device.saving import replacing
@@ -36,27 +38,26 @@ def predict(
 ) -> None:
     """Run a model on files, and print CSV: a row for each sample and quantity."""
     loaded = load_model(model)
-    sources = [(given, spectrum_files(given) if given.is_dir() else []) for given in files]
-    inputs = [Path(model), *(path for given, within in sources for path in within or [given])]
+    paths = [path for one in files for path in (spectrum_files(one) if one.is_dir() else [one])]
     if not loaded.align:
         options = replace(options, layout="rows")
-    told: set[str] = set()
-    results = (part for source in sources for part in _results(loaded, *source, options, told))
-    if output is None:
-        with open(
-            sys.stdout.fileno(), "w", encoding="utf-8", errors="replace", closefd=False
-        ) as file:
-            _write(loaded, results, file)
-    elif output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError("this is one of the inputs: choose another name for the output", output)
-    else:
-        with (
-            replacing(output) as draft,
-            draft.open("w", encoding="utf-8", errors="replace") as file,
-        ):
-            _write(loaded, results, file)
+    with _opened(output, [Path(model), *paths]) as file, ThreadPoolExecutor(1) as reader:
+        _write(loaded, _results(loaded, paths, set(files), options, reader), file)
     if loaded.card.data == "simulated":
         print(f"{model} was trained on simulated data: so are these values", file=sys.stderr)
+
+
+@contextmanager
+def _opened(output: Path | None, inputs: Iterable[Path]) -> Iterator[TextIO]:
+    if output is None:
+        stdout = sys.stdout.fileno()
+        with open(stdout, "w", encoding="utf-8", errors="replace", closefd=False) as file:
+            yield file
+        return
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError("this is one of the inputs: choose another name for the output", output)
+    with replacing(output) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
+        yield file
 
 
 def _write(model: Model, results: Iterable[Results], file: TextIO) -> None:
@@ -77,15 +78,16 @@ def _figure(number: float | None) -> float | None:
 
 
 def _results(
-    model: Model, given: Path, within: list[Path], options: FileOptions, told: set[str]
+    model: Model, paths: list[Path], named: set[Path], options: FileOptions, reader: Executor
 ) -> Iterator[Results]:
-    """A stray file in a folder gets a row of its own, and does not stop the others.
+    """A bad file that was not `named`, but lies in a folder, gets a row and stops no other.
 
     How a file was read is said once for all the files that were read alike.
     """
-    for path in within or [given]:
+    told = set()
+    for path in paths:
         try:
-            for table in read_blocks(path, options=options):
+            for table in _read_ahead(read_blocks(path, options=options), reader):
                 if table.description not in told:
                     told.add(table.description)
                     print(table.how, file=sys.stderr)
@@ -93,6 +95,15 @@ def _results(
                 while table.notes:
                     print(f"{path}: {table.notes.pop(0)}", file=sys.stderr)
         except InputError as error:
-            if not within:
+            if path in named:
                 raise
             yield [path.name], [model.withhold(Status.FAILURE, str(error))]
+
+
+def _read_ahead(tables: Iterator[Table], reader: Executor) -> Iterator[Table]:
+    """The next block is read while the graph runs, since onnxruntime lets go of the GIL."""
+    table = next(tables, None)
+    while table is not None:
+        following = reader.submit(next, tables, None)
+        yield table
+        table = following.result()

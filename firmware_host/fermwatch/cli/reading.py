@@ -13,7 +13,7 @@ from fermwatch.replay.options import LogOptions
 from fermwatch_device.durations import duration_option
 from fermwatch_device.errors import InputError
 from fermwatch_device.files.options import FileOptions
-from fermwatch_device.files.zones import find_zone
+from fermwatch_device.files.times import find_zone
 from fermwatch_device.samples import RAMAN
 
 Command = Callable[..., Any]
@@ -121,13 +121,13 @@ def _log_options(
     options: FileOptions,
 ) -> LogOptions:
     interval = duration_option(every, "--every") if every else None
-    if interval is not None and not interval:
+    if interval is not None and interval <= 0:
         raise InputError("it must be longer than zero", "--every")
     return LogOptions(
         renames=renames or (),
         series=series or (),
         time=time_column,
-        start=read_time(start, "--start") if start else None,
+        start=read_time(start, "--start", options.zone) if start else None,
         every=interval,
         hold=hold,
         file=options,

@@ -7,6 +7,7 @@ from fermwatch.models.estimate import Estimate
 from fermwatch.models.runner import Model
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table, quantity_name
+from fermwatch_device.files.headers import split_unit
 from fermwatch_device.status import Status
 from fermwatch_device.units import same_unit
 
@@ -45,8 +46,10 @@ def _column(table: Table, wanted: Number | Category) -> list[float] | list[str]:
     column = table.find_any(names) or wanted.name
     if isinstance(wanted, Category):
         return table.text(column)
-    if column != wanted.column and not same_unit(table.unit(column), unit):
-        cause = f"column {column!r} is in {table.unit(column)}, but the model needs {unit}"
+    stated = table.unit(column)
+    # The trainer may have given the model another unit than the header of its table had.
+    if not same_unit(stated, unit) and stated != split_unit(wanted.column)[1]:
+        cause = f"column {column!r} is in {stated}, but the model needs {unit}"
         raise InputError(cause, table.path)
     values: list[float] = table.numbers(column).tolist()
     return values

@@ -1,1 +1,1 @@
-"""Recorded logs: reading one (`log`), and running it through a vessel (`playing`)."""
+"""Recorded logs: reading one (`log`, or `pieces`), and `playing` it to a vessel."""

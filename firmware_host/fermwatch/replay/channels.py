@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from fermwatch.contract.quantities import QUANTITIES
 from fermwatch.contract.units import plain_unit
-from fermwatch.replay.series import VALUE_NAMES, Series, listed
+from fermwatch.replay.series import MANY, VALUE_NAMES, Series, listed
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import quantity_name
 from fermwatch_device.files.cells import characters, in_parts
-from fermwatch_device.files.headers import UNIT, key, split_unit
+from fermwatch_device.files.headers import SPELLINGS, UNIT, bare_key, key, split_unit
 
 # How well a name fits a quantity, the best first.
 _MEASURED, _SAME_NAME, _ALIAS, _AMONG_WORDS, _BY_UNIT, _NOT_AT_ALL = range(6)
@@ -18,20 +18,9 @@ _FILLERS = {"unit", "pv", "value", "sensor", "pct", "percent", "reading", "avg",
 _SOMETHING_ELSE = {
     *("sp", "set", "setpoint", "target", "soll", "sollwert", "out", "output", "offset", "slope"),
     *("min", "max", "high", "low", "limit", "alarm", "delta", "diff", "rate", "raw", "mv", "error"),
-    *(
-        "jacket",
-        "glycol",
-        "coolant",
-        "fridge",
-        "chiller",
-        "heater",
-        "inlet",
-        "outlet",
-        "gas",
-        "dew",
-    ),
+    *("jacket", "glycol", "coolant", "fridge", "chiller", "heater", "inlet", "outlet"),
     *("ambient", "room", "air", "outside", "outdoor", "cpu", "board", "pcb", "battery", "internal"),
-    *("status", "drift", "control", "pump", "lower", "upper"),
+    *("status", "drift", "control", "pump", "lower", "upper", "gas", "dew"),
 }
 # German joins its words: "Solltemperatur".
 _OTHER_PREFIX = re.compile(
@@ -55,7 +44,7 @@ class Channel:
     @property
     def is_generic(self) -> bool:
         """Whether its series says what it holds, as the column is only headed "value"."""
-        return key(split_unit(self.column)[0]) in VALUE_NAMES
+        return bare_key(self.column) in VALUE_NAMES
 
     @property
     def names(self) -> list[str]:
@@ -105,6 +94,7 @@ def find_channels(
     exact = {key(quantity) for quantity in quantities}
     chosen: dict[str, Channel] = {}
     for quantity in dict.fromkeys([*renames, *quantities]):
+        first = next(iter(chosen.values()), None)
         if quantity in renames:
             candidates = _renamed(channels, renames[quantity].column)
         else:
@@ -112,34 +102,37 @@ def find_channels(
             candidates = [
                 channel
                 for channel in channels
-                if channel not in chosen.values() and not others & set(map(key, channel.names))
+                if channel not in chosen.values()
+                and not others & set(map(key, channel.names))
+                and (not first or _may_go_with(channel, first))
+                and _fit(channel, quantity) != _NOT_AT_ALL
             ]
-        first = next(iter(chosen.values()), None)
-        if first and quantity not in renames:
-            candidates = [one for one in candidates if _may_go_with(one, first)]
-        fits = {one: (_fit(one, quantity), -_shared_keys(one, first)) for one in candidates}
-        if quantity not in renames:
-            fits = {one: fit for one, fit in fits.items() if fit[0] != _NOT_AT_ALL}
-        fits = {one: fit for one, fit in fits.items() if _has_numbers(one)} or fits
-        best = min(fits.values(), default=None)
-        winners = [one for one, fit in fits.items() if fit == best]
-        if len(winners) > 1:
-            raise InputError(_several(quantity, winners), series[0].whole.path)
-        if winners and (
-            quantity in renames or (best and best[0] <= _ALIAS) or _has_numbers(winners[0])
-        ):
-            chosen[quantity] = winners[0]
+        best = _best(candidates, quantity, first)
+        # A column that only may be the quantity is of no use when it is empty.
+        if best and (quantity in renames or _fit(best, quantity) <= _ALIAS or _has_numbers(best)):
+            chosen[quantity] = best
     return chosen
+
+
+def _best(candidates: Sequence[Channel], quantity: str, first: Channel | None) -> Channel | None:
+    """By its name, then by how much its series has in common with that of the `first` channel."""
+    candidates = list(filter(_has_numbers, candidates)) or candidates
+    ranks = {one: (_fit(one, quantity), -_shared_keys(one, first)) for one in candidates}
+    top = min(ranks.values(), default=None)
+    winners = [one for one in candidates if ranks[one] == top]
+    if len(winners) > 1:
+        raise InputError(_several(quantity, winners), winners[0].series.whole.path)
+    return winners[0] if winners else None
 
 
 def _renamed(channels: Sequence[Channel], name: str) -> list[Channel]:
     """By the header, by the series' name, or by the number of a column that has no header."""
     names = (name, f"column {name}")
-    for tidy in (str, key, lambda text: key(split_unit(text)[0])):
+    for tidy in SPELLINGS:
         wanted = {tidy(one) for one in names} - {""}
         if found := [one for one in channels if wanted & set(map(tidy, one.names))]:
             return found
-    there = listed([name for one in channels for name in one.names], 40)
+    there = listed([name for one in channels for name in one.names], MANY)
     raise InputError(f"no column {name!r}; its columns are {there}", channels[0].series.whole.path)
 
 
@@ -170,7 +163,7 @@ def _fit(channel: Channel, quantity: str) -> int:
 
 def _fit_of_name(name: str, quantity: str) -> int:
     aliases = set(map(key, QUANTITIES[quantity].aliases if quantity in QUANTITIES else ()))
-    spellings = {key(name), key(split_unit(name)[0]), key(quantity_name(name))}
+    spellings = {key(name), bare_key(name), key(quantity_name(name))}
     if key(f"current {quantity}") in spellings:
         return _MEASURED  # beside it, a Home Assistant thermostat's `temperature` is its set point
     if key(quantity) in spellings:

@@ -10,12 +10,12 @@ import numpy as np
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table
 from fermwatch_device.files.cells import Indices, contains, distinct, rows_of_each
-from fermwatch_device.files.dates import looks_like_date
 from fermwatch_device.files.headers import key
 from fermwatch_device.files.numbers import MISSING, readings, split_number
-from fermwatch_device.files.times import is_clock
+from fermwatch_device.files.times import is_clock, looks_like_date
 
 MAX_SERIES = 2_000
+FEW, MANY = 12, 40  # names that a message lists
 VALUE_NAMES = ("value", "state", "reading", "payload", "mean", "val", "wert", "messwert")
 _SOURCE_NAME = re.compile(
     r"(entity|field|measurement|sensor|device|logger|probe|channel|tank|vessel|reactor|fermenter"
@@ -27,9 +27,9 @@ _STATE_NAME = re.compile(
     r"|^(sec|min|hour|ms|count|index|ampm|timezone|zeitzone|tz$|utcoffset)"
 )
 _STATE_WORDS = {
-    *("on", "off", "true", "false", "yes", "no", "ok", "open", "closed", "idle", "0"),
-    *("am", "pm"),
+    *("on", "off", "true", "false", "yes", "no", "ok", "open", "closed", "idle", "0", "am", "pm")
 }
+_LOOKED_AT = 20  # cells that show what a column holds
 _LEAST_TURNS = 4  # how often a second sensor must appear between the rows of the first
 
 
@@ -81,7 +81,11 @@ def _joined(batches: Sequence[Series], column: str) -> list[Series]:
     return joined
 
 
-def listed(names: Sequence[str], most: int = 12) -> str:
+def has_header(table: Table) -> bool:
+    return table.columns[0] != "column 1"
+
+
+def listed(names: Sequence[str], most: int = FEW) -> str:
     names = list(dict.fromkeys(names))
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
@@ -94,9 +98,8 @@ def _is_picked(column: str, cell: str, pick: str) -> bool:
 def _split(whole: Series, picks: Sequence[str], taken: Collection[str]) -> list[Series]:
     """By each column that is named like a source or is picked, then by any that takes turns."""
     table, found = whole.whole, [whole]
-    is_long = (
-        any(key(column) in VALUE_NAMES for column in table.columns) or "_time" in table.columns
-    )
+    # A long table has one column of values for all its sensors. InfluxDB's has `_time`.
+    is_long = "_time" in table.columns or any(key(name) in VALUE_NAMES for name in table.columns)
     candidates = [
         column
         for column in table.distinct_columns
@@ -119,14 +122,14 @@ def _holds_names(cells: Sequence[str]) -> bool:
         (looks_like_date(cell) and not cell.isdigit())
         or is_clock(cell)
         or (readings(split_number(cell)[0]) and not cell.isdigit())
-        for cell in cells[:20]
+        for cell in cells[:_LOOKED_AT]
     )
 
 
 def _names_source(table: Table, column: str, picks: Sequence[str], is_long: bool) -> bool:
     if key(column) and _SOURCE_NAME.fullmatch(key(column)):
         return True
-    is_worded = not table.examples(column)[0].isdigit()
+    is_worded = not table.examples(column, 1)[0].isdigit()
     cells = table.column(column)
     for pick in picks:
         if pick.startswith(f"{column}=") or (is_worded and pick and contains(cells, pick)):
@@ -140,7 +143,8 @@ def _split_by(series: Series, column: str, is_named: bool) -> list[Series]:
     filled = [name for name in names if name]
     if is_named and len(filled) == 1:  # some loggers write their serial number in one row only
         return [Series(series.whole, series.rows, series.keys | {column: filled[0]})]
-    counts_rows = len(filled) > max(len(codes) / 2, 2) and (len(codes) > 20 or filled[0].isdigit())
+    is_mostly_new = len(filled) > max(len(codes) / 2, 2)
+    counts_rows = is_mostly_new and (len(codes) > _LOOKED_AT or filled[0].isdigit())
     if len(filled) < 2 or counts_rows or not (is_named or _takes_turns(column, names, codes)):
         return [series]
     return [

@@ -1,6 +1,7 @@
 """The order and the spacing of a log's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,23 @@ from fermwatch_device.durations import DAY, HOUR, MINUTE, spoken
 from fermwatch_device.files.cells import BadCell, Indices
 from fermwatch_device.samples import Floats
 
+Names = NDArray[np.object_]
 GAP = 5  # times the usual step
 _JITTER = 15 * MINUTE  # by which a row may come late, with no sign of anything amiss
 _CLOCK_IS_SET = 978_307_200  # 2001: a clock with no battery starts in 1970 or 2000
+_CLOCK_IS_TRUSTED = _CLOCK_IS_SET + 5 * 365 * DAY  # no such clock has run that long
+_LEAST_MOMENTS = 4  # that show whether sensors take turns
 _SHORT_BURST, _LONG_BURST = 20, 100  # rows; more than that are a run, or a working day
 _LONGEST_HOLD = 12 * HOUR  # past it, a logger of changes has more likely stopped
 _HOLD_STEPS = (MINUTE, 5 * MINUTE)
+
+
+class Pace(NamedTuple):
+    seconds: float  # that one usually waits for a reading
+    in_bursts: bool = False
+
+    def __str__(self) -> str:
+        return f"{'a burst' if self.in_bursts else 'a reading'} every {spoken(self.seconds)}"
 
 
 def in_time_order(times: Floats, columns: Sequence[Floats]) -> Indices | slice:
@@ -52,7 +64,7 @@ def without_strays(times: Floats, is_unused: NDArray[np.bool_]) -> tuple[Floats,
         steps = np.sign(np.diff(times))
         times[1:][is_unused[1:] & (steps * np.nansum(steps) < 0)] = np.nan
     unset = times < _CLOCK_IS_SET
-    if not 0 < np.count_nonzero(unset) < np.count_nonzero(times > _CLOCK_IS_SET + 5 * 365 * DAY):
+    if not 0 < np.count_nonzero(unset) < np.count_nonzero(times > _CLOCK_IS_TRUSTED):
         return times, 0
     return np.where(unset, np.nan, times), int(unset.sum())
 
@@ -61,7 +73,7 @@ def takes_turns(times: Floats, values: Floats) -> bool:
     """Whether the rows of each moment are those of several sensors, though none is named."""
     moments = 1 + np.count_nonzero(times[1:] != times[:-1])
     sensors = round(len(times) / moments)
-    if sensors < 2 or moments < 4 or np.isnan(values).any():
+    if sensors < 2 or moments < _LEAST_MOMENTS or np.isnan(values).any():
         return False
     to_next, to_own_next = (np.abs(values[lag:] - values[:-lag]).mean() for lag in (1, sensors))
     return bool(to_next > 2 * to_own_next)
@@ -77,31 +89,43 @@ def _overlap(seconds: float) -> str:
     return f"{cause}. If they are two sensors', pick one with --series; else split the file"
 
 
-def slowest_step(
-    times: Floats, columns: Sequence[Floats], batches: NDArray[np.object_] | None
-) -> tuple[float, bool]:
-    """The seconds that one waits for a reading, and whether readings come in bursts."""
-    if batches is not None and (starts := np.flatnonzero(batches[1:] != batches[:-1]) + 1).size:
+def paces(times: Floats, columns: Mapping[str, Floats], batches: Names | None) -> dict[str, Pace]:
+    """Of each quantity that has readings at more than one time."""
+    if batches is not None and (starts := changes(batches)).size:
         between = np.zeros_like(times)  # the time between two batches is no step
         between[starts] = times[starts] - times[starts - 1]
         times = times - np.cumsum(between)
-    gappy = [times[~missing] for one in columns if (missing := np.isnan(one)).any()]
-    each = gappy if len(gappy) == len(columns) else [times, *gappy]
-    return max(filter(None, map(_usual_step, each)), default=(MINUTE, False))
+    of_all_rows, found = usual_pace(times), {}
+    for quantity, values in columns.items():
+        missing = np.isnan(values)
+        if pace := usual_pace(times[~missing]) if missing.any() else of_all_rows:
+            found[quantity] = pace
+    return found
 
 
-def _usual_step(times: Floats) -> tuple[float, bool] | None:
+def slowest(paces: Mapping[str, Pace], given: float | None) -> Pace:
+    """The user may have `given` the seconds."""
+    pace = max(paces.values(), default=Pace(MINUTE))
+    return Pace(given or pace.seconds, pace.in_bursts)
+
+
+def changes(batches: Names) -> Indices:
+    """The rows in which another batch begins."""
+    return np.flatnonzero(batches[1:] != batches[:-1]) + 1
+
+
+def usual_pace(times: Floats) -> Pace | None:
     steps = np.diff(times)
     if not steps.any():
         return None
     if (shortest := steps.min()) == steps.max():
-        return float(shortest), False
+        return Pace(float(shortest))
     steps = steps[steps > 0]
     usual = float(np.median(steps))
     pauses = steps[steps > GAP * usual]
     if _are_between_bursts(pauses, steps):
-        return float(np.median(pauses)), True
-    return usual, False
+        return Pace(float(np.median(pauses)), in_bursts=True)
+    return Pace(usual)
 
 
 def _are_between_bursts(pauses: Floats, steps: Floats) -> bool:
@@ -117,8 +141,8 @@ def _are_between_bursts(pauses: Floats, steps: Floats) -> bool:
 
 def held_rows(times: Floats) -> tuple[Floats, Indices]:
     """For a log of changes: times with no gaps between them, and the row that holds at each."""
-    usual = _usual_step(times)
-    step = float(np.clip(usual[0] if usual else 0, *_HOLD_STEPS))
+    usual = usual_pace(times)
+    step = float(np.clip(usual.seconds if usual else 0, *_HOLD_STEPS))
     waits = np.minimum(np.diff(times, append=times[-1]), _LONGEST_HOLD)
     counts = np.maximum(np.round(waits / step), 1).astype(np.intp)
     rows = np.repeat(np.arange(len(times)), counts)
@@ -126,6 +150,6 @@ def held_rows(times: Floats) -> tuple[Floats, Indices]:
     return times[rows] + repeats * step, rows
 
 
-def filled_forward(values: Floats, is_empty: NDArray[np.bool_]) -> Floats:
-    """Each empty cell takes the value above it."""
-    return values[np.maximum.accumulate(np.where(is_empty, 0, np.arange(len(values))))]
+def last_filled(is_empty: NDArray[np.bool_]) -> Indices:
+    """For each row, the nearest at or above it that is not empty, else the first."""
+    return np.maximum.accumulate(np.where(is_empty, 0, np.arange(len(is_empty))))

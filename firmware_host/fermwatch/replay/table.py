@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import isnan
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,14 @@ from fermwatch.core.vessel import Vessel
 from fermwatch.replay.log import RecordedLog
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import FileOptions, Table, read_table
-from fermwatch_device.files.headers import key, split_unit
+from fermwatch_device.files.headers import bare_key, key
 from fermwatch_device.files.pairing import column_of_times
 from fermwatch_device.files.spreadsheet import safe_cell
 from fermwatch_device.samples import Floats
 from fermwatch_device.saving import replacing
 from fermwatch_device.status import SEVERITY, Status
 
+_LAB_SHEET = FileOptions(layout="rows", has_spectra=False)
 Rows = Iterator[Sequence[object]]
 Moments = Iterable[tuple[float, Vessel]]  # the vessel just after each row of the log
 
@@ -30,8 +32,8 @@ def write_table(
     notes: list[str] = []
     moments = _noting_empty_formulas(moments, notes)
     if lab:
-        sheet = read_table(lab, replace(options, layout="rows", has_spectra=False))
-        rows = _lab_table(_drained(moments), recorded, sheet, notes)
+        sheet = read_table(lab, replace(_LAB_SHEET, dates=options.dates, zone=options.zone))
+        rows = _lab_table(_drained(moments), [recorded], sheet, notes)
     else:
         rows = _log_table(_drained(moments))
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
@@ -45,6 +47,7 @@ def write_table(
 
 
 def _drained(moments: Moments) -> Moments:
+    """Drops the vessel's messages, which would pile up."""
     for time, vessel in moments:
         vessel.take()
         yield time, vessel
@@ -73,22 +76,21 @@ def _log_table(moments: Moments) -> Rows:
         yield timestamp(time), _batch(vessel), *_values(vessel, vessel.wiring.sources, time)
 
 
-def _lab_table(moments: Moments, recorded: RecordedLog, sheet: Table, notes: list[str]) -> Rows:
+def _lab_table(
+    moments: Moments, pieces: Iterable[RecordedLog], sheet: Table, notes: list[str]
+) -> Rows:
     """Each sample gets the values that the node held when it was drawn, and none from later."""
-    times, starts = recorded.times, dict[str, float]()
-    for time, batch in zip(times.tolist(), recorded.batches or [""], strict=False):
-        starts.setdefault(batch, time)
-    drawn, taken = _sampling_times(sheet, starts)
+    drawn, taken = _sampling_times(sheet, _batch_starts(pieces))
+    rows_before = np.sum([np.searchsorted(one.times, drawn, "right") for one in pieces], axis=0)
     by_row: dict[int, list[int]] = {}
-    for sample, time in enumerate(drawn.tolist()):
-        row = int(np.searchsorted(times, time, "right")) - 1 if time == time else -1
-        by_row.setdefault(row, []).append(sample)
+    for sample in np.flatnonzero(~np.isnan(drawn)).tolist():
+        by_row.setdefault(int(rows_before[sample]) - 1, []).append(sample)
     unused, columns = set(range(len(sheet))), None
     for row, (_, vessel) in enumerate(moments):
         if columns is None:
             quantities = _inputs(vessel, sheet)
             taken |= {key(name) for name in ("batch", *quantities)}
-            own = [name for name in sheet.columns if name and key(split_unit(name)[0]) not in taken]
+            own = [name for name in sheet.columns if name and bare_key(name) not in taken]
             columns = [_lab_cells(sheet, name) for name in own]
             yield "time", "batch", *map(safe_cell, own), *_headers(vessel, quantities)
         for sample in by_row.get(row, ()):
@@ -98,35 +100,52 @@ def _lab_table(moments: Moments, recorded: RecordedLog, sheet: Table, notes: lis
                 cells = (column[sample] for column in columns)
                 yield timestamp(drawn[sample]), _batch(vessel), *cells, *values
     notes += sheet.notes
-    notes += [f"{sheet.place(at)}: the log has no values from its time" for at in sorted(unused)]
+    notes += [
+        f"{sheet.place(at)}: the log has no values from its time and batch" for at in sorted(unused)
+    ]
+
+
+def _batch_starts(pieces: Iterable[RecordedLog]) -> dict[str, float]:
+    """A log that names no batch is one, with an empty name."""
+    starts: dict[str, float] = {}
+    for piece in pieces:
+        for time, batch in zip(piece.times.tolist(), piece.batches or [""], strict=False):
+            starts.setdefault(batch, time)
+    return starts
 
 
 def _sampling_times(sheet: Table, starts: dict[str, float]) -> tuple[Floats, set[str]]:
-    """Also gives the key of the column that they are from."""
-    (column, unit), named = column_of_times(sheet) or ("", None), sheet.find("batch")
-    if not column or (unit and len(starts) > 1 and not named):
-        cause = "it needs a column `time` with dates and hours, or `hours` and `batch`"
+    """NaN for a sample of a batch that is not in the log. Also the keys of the columns used."""
+    column, unit = column_of_times(sheet) or ("", None)
+    batches = sheet.text("batch") if sheet.find("batch") else [""] * len(sheet)
+    named = set(batches) - {""}
+    shares_names = not named.isdisjoint(starts)
+    if not column or (unit and not shares_names and max(len(starts), len(named)) > 1):
+        cause = "it needs a column `time` with dates and hours, or `hours` and the log's `batch`"
         raise InputError(cause, sheet.path)
-    if not unit:
-        return sheet.read_times(column, sheet.column(column) == b"")[0], {key(column), "time"}
-    if named and len(starts) > 1:
-        begun = np.array([starts.get(batch, np.nan) for batch in sheet.text(named)])
+    first = next(iter(starts.values()))
+    if shares_names:
+        unnamed = np.nan if unit and len(starts) > 1 else first
+        begun = np.array([starts.get(batch, np.nan) if batch else unnamed for batch in batches])
     else:
-        begun = np.full(len(sheet), next(iter(starts.values())))
-    return begun + sheet.numbers(column) * unit, {"time"}
+        begun = np.full(len(sheet), first)
+    if unit:
+        return begun + sheet.numbers(column) * unit, {"time"}
+    times = sheet.read_times(column, optional=sheet.column(column) == b"").seconds
+    return np.where(np.isnan(begun), np.nan, times), {key(column), "time"}
 
 
 def _lab_cells(sheet: Table, column: str) -> Sequence[object]:
     """Numbers get a decimal point, whatever the sheet has."""
     try:
-        return [value if value == value else None for value in sheet.lab_values(column).tolist()]
+        return [None if isnan(value) else value for value in sheet.lab_values(column).tolist()]
     except InputError:
         return [safe_cell(cell) for cell in sheet.text(column)]
 
 
 def _inputs(vessel: Vessel, sheet: Table) -> list[str]:
     """All its quantities, but for what a model predicts and the lab has measured."""
-    measured = {key(split_unit(column)[0]) for column in sheet.columns}
+    measured = {bare_key(column) for column in sheet.columns}
     sources = vessel.wiring.sources.items()
     return [name for name, source in sources if not (source.model and key(name) in measured)]
 

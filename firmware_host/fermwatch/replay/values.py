@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fermwatch.config.vessel import Limits, VesselSettings
 from fermwatch.contract.quantities import conversion, plausible_range, unit_inside
 from fermwatch.contract.units import plain_unit
 from fermwatch.replay.channels import Channel
@@ -15,14 +16,18 @@ from fermwatch_device.units import same_unit
 
 ERROR_VALUES = (-9999.0, -1023.0, -999.0, -127.0)  # what probes give in place of a reading
 _ERROR_TEMPERATURES = (85.0, -99.9)  # in °C; the first is a DS18B20's at power-on
-_SG_RANGE = (0.97, 1.2)
+_SG_RANGE, _MOST = (0.97, 1.2), 0.9  # and the share of values that must lie in it
 _FAHRENHEIT_FROM = 28  # beer freezes at about 28 °F, so a colder log is surely in °C
+_FROZEN, _GLITCHES = 25, 0.02  # °F, and the share of such values that proves nothing
+_WARMEST_CULTURE = 45  # °C
+_A_WHILE = 0.1  # of a log: more than a sterilisation takes
 
 
 class Values(NamedTuple):
     values: Floats  # NaN where there is no reading
-    how: str
-    doubts: list[str]
+    source: str  # in words
+    refused: int  # error values
+    assumes_celsius: bool
 
 
 def read_values(channel: Channel, quantity: str, unit: str, given: str) -> Values:
@@ -54,14 +59,36 @@ def read_values(channel: Channel, quantity: str, unit: str, given: str) -> Value
     how = f"{quantity} from {channel}"
     if is_temperature or change:
         how += f" in {stated}" if stated else ", °C assumed"
-    refused = np.count_nonzero(is_refused)
+    refused = int(np.count_nonzero(is_refused))
     if refused and np.isnan(values).all() and not is_error.any():
         cause = f"none of its values lies within {least:g} to {most:g} {unit}".rstrip()
         raise InputError(f"{cause}: {_naming(channel, quantity, 'UNIT')}", table.path, place)
-    if refused:
-        how += f", without {refused} error values"
-    is_assumed = is_temperature and not stated
-    return Values(values, how, _doubts(channel, quantity, values) if is_assumed else [])
+    return Values(values, how, refused, is_temperature and not stated)
+
+
+def warmest_celsius(vessel: VesselSettings | None, quantity: str, is_beer: bool) -> float:
+    """Up to which temperature a column with no unit is taken as °C."""
+    limits = vessel.limits.get(quantity, Limits()) if vessel else Limits()
+    high = limits.high_high if limits.high is None else limits.high
+    if high is None:
+        return _FAHRENHEIT_FROM if is_beer else _WARMEST_CULTURE
+    return _FAHRENHEIT_FROM if high < _FAHRENHEIT_FROM else max(high, _WARMEST_CULTURE)
+
+
+def fahrenheit_doubt(channel: Channel, quantity: str, values: Floats, warmest: float) -> str | None:
+    """For a column with no unit. Raises InputError if it could well be in °F."""
+    warm = values >= _FAHRENHEIT_FROM
+    readings = np.count_nonzero(~np.isnan(values))
+    if np.count_nonzero(warm) <= readings / 2:
+        return None
+    usual = f"values around {np.median(values[warm]):.3g} may be °F"
+    as_fahrenheit = _naming(channel, quantity, "°F")
+    is_too_warm = np.count_nonzero(values > warmest) > _A_WHILE * readings
+    if is_too_warm and np.count_nonzero(values < _FROZEN) <= _GLITCHES * readings:
+        cause = f"it states no unit, and {usual}: {as_fahrenheit}, or the same with °C"
+        raise InputError(cause, channel.series.table.path, f"column {channel.column!r}")
+    assumed = f"{channel.column!r} states no unit, so °C was assumed"
+    return f"{assumed}, but {usual}. If so, {as_fahrenheit}"
 
 
 def _is_same_unit(quantity: str, stated: str, unit: str) -> bool:
@@ -74,7 +101,7 @@ def _gravity_unit(channel: Channel, values: Floats) -> str:
         if found := re.search(r"(?<![a-z])(sg|plato|brix)(?![a-z])", name.casefold()):
             return {"sg": "SG", "plato": "°P", "brix": "Brix"}[found[1]]
     values = values[~np.isnan(values)]
-    if np.count_nonzero((values > _SG_RANGE[0]) & (values < _SG_RANGE[1])) >= 0.9 * len(values):
+    if np.count_nonzero((values > _SG_RANGE[0]) & (values < _SG_RANGE[1])) >= _MOST * len(values):
         return "SG"
     cause = f"it does not say whether it is in SG, °P or Brix: {_naming(channel, 'gravity', '°P')}"
     raise InputError(cause, channel.series.table.path, f"column {channel.column!r}")
@@ -89,17 +116,6 @@ def _numbers(channel: Channel) -> Floats:
         cells, codes = distinct(table.column(channel.column))
         kept = texts(cell if re.match(r"[^#]*\d", cell) else "" for cell in cells)
         return table.numbers(channel.column, kept[codes])
-
-
-def _doubts(channel: Channel, quantity: str, celsius: Floats) -> list[str]:
-    warm = celsius >= _FAHRENHEIT_FROM
-    if np.count_nonzero(warm) <= np.count_nonzero(celsius < _FAHRENHEIT_FROM):
-        return []
-    usual = np.median(celsius[warm])
-    return [
-        f"{channel.column!r} states no unit, so °C was assumed, but values around {usual:.3g} "
-        f"may be °F. If so, {_naming(channel, quantity, '°F')}"
-    ]
 
 
 def _naming(channel: Channel, quantity: str, unit: str) -> str:

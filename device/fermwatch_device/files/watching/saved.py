@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fermwatch_device.errors import InputError
+from fermwatch_device.files.delimited.text import CUT_OFF
 from fermwatch_device.files.folders import is_background, read_spectra, stated_times
-from fermwatch_device.files.progress import mark
-from fermwatch_device.files.text import CUT_OFF
+from fermwatch_device.files.watching.progress import mark
 from fermwatch_device.samples import Spectrum
 
 MAX_BYTES = 16 * 2**20
@@ -47,7 +47,7 @@ def read_saved(path: Path, size: int) -> SavedFile:
             times = None
         for row, values in enumerate(spectra):
             alike = mark("", values.tobytes())
-            repeats[alike] += 1
+            repeats[alike] += 1  # so that equal spectra get marks of their own
             measured = None if times is None else float(times[row])
             own = mark(repeats[alike], alike.encode())
             found.append(SavedSpectrum(Spectrum(values, axis, table.y_unit), measured, own))

@@ -12,19 +12,20 @@ from msgspec.structs import replace
 
 from fermwatch_device.durations import DAY, spoken
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.arrivals import Arrivals, Moment
-from fermwatch_device.files.clock import SLACK
-from fermwatch_device.files.listing import Stamp, Watch, list_files, stamp_of
-from fermwatch_device.files.progress import Progress, load_progress, mark
-from fermwatch_device.files.saved import SavedFile, SavedSpectrum, read_saved
+from fermwatch_device.files.watching.arrivals import Arrivals, Moment
+from fermwatch_device.files.watching.clock import SLACK
+from fermwatch_device.files.watching.listing import Stamp, Watch, list_files, stamp_of
+from fermwatch_device.files.watching.progress import Progress, load_progress, mark
+from fermwatch_device.files.watching.saved import SavedFile, SavedSpectrum, read_saved
 from fermwatch_device.samples import Axis, Fault, Spectrum
 
-__all__ = ["Watch", "Watcher"]
 log = logging.getLogger(__name__)
 
 PATIENCE = 5  # times `settle`, for a file that looks incomplete
 _WAIT_FOR_REST = 3  # times `every`, for the end of a line
 _SHORTEST = 0.02  # seconds between two looks
+_JUST_SAVED = 3 * SLACK  # seconds before the first look, in which a file still counts as new
+_CLOCKS_APART = 2 * DAY  # no time zone explains as much
 _IDLE = 300  # times as long as a look takes, so that a folder of many files leaves the node idle
 
 
@@ -48,7 +49,7 @@ class Watcher:
         started, watch = time.thread_time(), self.watch
         listing = list_files(watch)
         if not self.progress.folder:
-            self.progress = self._recall(listing)
+            self.progress = self._load_progress(listing)
             self._arrivals = Arrivals(watch, self.progress)
         arrivals, now = self._arrivals, Moment(time.time(), time.monotonic())
         if self._offered:
@@ -65,13 +66,13 @@ class Watcher:
         if arrivals.waiting:
             self.interval = min(self.interval, max(watch.settle, _SHORTEST))
 
-    def _recall(self, listing: dict[str, Stamp]) -> Progress:
+    def _load_progress(self, listing: dict[str, Stamp]) -> Progress:
         folder = str(self.watch.folder.absolute())
         if progress := load_progress(self._progress_file, folder):
             return progress
         # What is there at the very first start is history, but for the last few seconds.
         name, (size, latest) = max(listing.items(), key=lambda f: f[1][1], default=("", (0, 0)))
-        since = time.time() - 3 * SLACK
+        since = time.time() - _JUST_SAVED
         just_saved = since < latest < time.time() + SLACK
         progress = Progress(folder, since, since if just_saved else latest + 1e-3)
         with suppress(InputError, OSError, ModuleNotFoundError):  # the analyser may add to it
@@ -81,6 +82,7 @@ class Watcher:
         return progress
 
     def _take(self, name: str, stamp: Stamp, still: float) -> Iterator[Spectrum | Fault]:
+        """Reads a file that has not changed for `still` seconds, unless it may be unfinished."""
         progress, patient = self.progress, still < PATIENCE * self.watch.settle
         waits_for_rest = still < _WAIT_FOR_REST * self.watch.every
         if waits_for_rest and self._unfinished == (name, stamp):
@@ -128,8 +130,8 @@ class Watcher:
         handed_on = self.progress.handed_on(name, [one.mark for one in spectra])
         new = [one for one in spectra if one.mark not in handed_on]
         last = spectra[-1].measured
-        if last is not None and last < saved - 2 * DAY:
-            saved = last  # an old measurement that was saved again: no time zone explains two days
+        if last is not None and last < saved - _CLOCKS_APART:
+            saved = last  # an old measurement that was saved again
         for spectrum, measured, own in new:
             earlier = 0 if last is None or measured is None else last - measured
             age = max(self.progress.clock.age(saved, time.time()), 0) + max(earlier, 0)
@@ -146,11 +148,10 @@ class Watcher:
     def _shared(self, axis: Axis | None) -> Axis | None:
         """The same object for the same points, since what is derived from an axis is cached."""
         last = self._axis
-        if not (
-            axis and last and last.unit == axis.unit and np.array_equal(last.points, axis.points)
-        ):
-            self._axis = axis
-        return self._axis
+        if axis and last and last.unit == axis.unit and np.array_equal(last.points, axis.points):
+            return last
+        self._axis = axis
+        return axis
 
     def _give_up(self, name: str, reason: str) -> Iterator[Fault]:
         """A stray file is no fault while spectra are coming."""

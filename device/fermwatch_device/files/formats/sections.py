@@ -7,8 +7,8 @@ from datetime import UTC
 from pathlib import Path
 
 from fermwatch_device.errors import InputError
+from fermwatch_device.files.delimited.sheets import read_sheet
 from fermwatch_device.files.options import FileOptions
-from fermwatch_device.files.sheets import read_sheet
 from fermwatch_device.files.table import Table
 
 DASGIP = "a DASGIP export"

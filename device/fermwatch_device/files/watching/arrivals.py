@@ -6,21 +6,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fermwatch_device.files.clock import LIKELY_ERROR, SLACK
-from fermwatch_device.files.listing import Stamp, Watch
-from fermwatch_device.files.progress import Postponed, Progress, mark
+from fermwatch_device.files.watching.clock import LIKELY_ERROR, SLACK
+from fermwatch_device.files.watching.listing import Stamp, Watch
+from fermwatch_device.files.watching.progress import Postponed, Progress, mark
 
 log = logging.getLogger(__name__)
 
 _WAIT_FOR_NEXT = 3  # times `every`, for the file that shows whether the clock is slow
 _LEAST_WAIT = 20.0  # seconds: two files must be some way apart to show that
 _RETRY = 10.0  # seconds until a spectrum that was not stored is offered again
-_MAX_DOUBTFUL = 1_000
+_SETTLED = 1.01  # times `settle`: just enough, whatever the rounding
+_MAX_DOUBTFUL = 1_000  # files
 
 
 class Moment(NamedTuple):
-    wall: float
-    steady: float
+    wall: float  # seconds since 1970
+    steady: float  # by a clock that is never set
 
 
 class Arrivals:
@@ -43,11 +44,12 @@ class Arrivals:
         self.waiting = {name: at for name, at in self.waiting.items() if name in listing}
         changed = [name for name, stamp in listing.items() if self.listing.get(name) != stamp]
         self.listing = listing
-        witnessed = since < 2 * interval + SLACK
-        if changed and witnessed:
+        # After a pause, such as a restart, a changed file may have come at any time within it.
+        seen_to_arrive = since < 2 * interval + SLACK
+        if changed and seen_to_arrive:
             self._learn_clock(changed, since)
         for name in changed:
-            self._sort_in(name, witnessed)
+            self._sort_in(name, seen_to_arrive)
         self._review_postponed()
 
     def postpone_unstored(self, name: str) -> None:
@@ -74,21 +76,21 @@ class Arrivals:
         with suppress(OSError):
             folder = Path(name).parent.stat()
             is_new |= max(abs(folder.st_mtime - saved), abs(folder.st_ctime - saved)) < SLACK
-        progress.clock.witness(saved, now, since, is_new)
+        progress.clock.learn(saved, now, since, is_new)
 
-    def _sort_in(self, name: str, witnessed: bool) -> None:
+    def _sort_in(self, name: str, seen_to_arrive: bool) -> None:
         """A file that has changed is taken, postponed or left aside."""
         progress, now, saved = self.progress, self._now.wall, self.listing[name][1]
         age = progress.clock.age(saved, now)
         is_newest = saved >= progress.newest
         was_missed = is_newest and -SLACK < age < now - progress.since
-        is_due = age < self.watch.every if witnessed else was_missed
-        is_doubtful = not is_due and (witnessed or (is_newest and age > 0))
-        if not witnessed and (key := mark(name)) in progress.postponed:
+        is_due = age < self.watch.every if seen_to_arrive else was_missed
+        is_doubtful = not is_due and (seen_to_arrive or (is_newest and age > 0))
+        if not seen_to_arrive and (key := mark(name)) in progress.postponed:
             self._postponed[key] = name
         elif is_doubtful and len(self._postponed) < _MAX_DOUBTFUL:
             wait = max(_WAIT_FOR_NEXT * self.watch.every, _LEAST_WAIT)
-            self._postpone(name, now if witnessed else progress.since, wait, was_missed)
+            self._postpone(name, now if seen_to_arrive else progress.since, wait, was_missed)
         elif is_due or was_missed:
             self.waiting[name] = self._now.steady
 
@@ -111,7 +113,7 @@ class Arrivals:
         was_new = arrived and self.progress.clock.age(saved, arrived) < self.watch.every
         is_over = self._now.wall >= postponed.until
         if was_new or (is_over and postponed.is_owed):
-            self.waiting[name] = self._now.steady - 1.01 * self.watch.settle  # it has settled
+            self.waiting[name] = self._now.steady - _SETTLED * self.watch.settle
         elif is_over:
             log.info("%s is left aside: it is older than the last spectrum", name)
             self._forget_postponed(mark(name))

@@ -19,6 +19,7 @@ _ROWS_COMPARED, _ROWS_ALIKE = 200, 10  # above a last line that may be cut off
 _ENCODINGS = ["utf_16", "utf_8", "cp1252"]
 _UNKNOWN = "not a file of a known format, nor text in UTF-8, UTF-16 or Windows-1252"
 _BINARY = re.compile(r"[\x01-\x06\x0e-\x19]")
+_SNIFFED, _STRAY_CONTROLS = 1024, 4  # bytes, and the control codes that text may have in them
 _DOS_END = "\x1a"  # Ctrl-Z, with which DOS marks the end of a file
 _NUL = "\0"
 _HOLE = _NUL * 4  # a power cut leaves a run of NULs where rows should be
@@ -26,8 +27,7 @@ _HOLE = _NUL * 4  # a power cut leaves a run of NULs where rows should be
 
 def read_whole(file: io.BufferedReader, path: Path) -> bytes:
     content = file.read(MAX_WHOLE + 1)
-    if len(content) > MAX_WHOLE:
-        raise InputError(f"larger than {MAX_WHOLE // 2**20} MB", path)
+    _check_size(len(content), path)
     return content
 
 
@@ -40,7 +40,7 @@ def text_blocks(file: io.BufferedReader, path: Path, notes: list[str]) -> Iterat
     with io.TextIOWrapper(source, "latin-1") as raw:
         is_first = True
         while block := _next_block(raw, path):
-            if is_first and len(_BINARY.findall(block, 0, 1024)) > 4:
+            if is_first and len(_BINARY.findall(block, 0, _SNIFFED)) > _STRAY_CONTROLS:
                 raise InputError(_UNKNOWN, path)
             if _NUL in block:
                 block = _without_nuls(block, notes)
@@ -49,14 +49,14 @@ def text_blocks(file: io.BufferedReader, path: Path, notes: list[str]) -> Iterat
                 block = block.replace("\xa0", " ").replace("\ufeff", "")
             if _DOS_END in block:  # `in` is many times as fast as `replace`
                 block = block.replace(_DOS_END, "")
-            yield block if block.endswith("\n") else _ended(block, notes)
+            yield block if block.endswith("\n") else _with_last_line_ended(block, notes)
             is_first = False
 
 
-def _ended(block: str, notes: list[str]) -> str:
-    """The last line has no line end. If it stops inside a number, it was still being written.
+def _with_last_line_ended(block: str, notes: list[str]) -> str:
+    """Gives the last line its line end, or leaves it out if it stops inside a number.
 
-    That shows where the rows above all have one form, and this one has only the start of it.
+    That shows only if the rows above all have one form, and this one has just the start of it.
     """
     *above, last = block.rsplit("\n", _ROWS_COMPARED)
     mark = "[.,]" if re.search("[;\t]", last) else r"\."
@@ -75,6 +75,7 @@ def _ended(block: str, notes: list[str]) -> str:
 
 
 def _next_block(raw: io.TextIOWrapper, path: Path) -> str:
+    """BLOCK bytes, and then on to the end of a line that is not within quotation marks."""
     parts = [raw.read(BLOCK)]
     quotes = parts[0].count('"') if '"' in parts[0] else 0
     for line in islice(iter(lambda: raw.readline(MAX_LINE - BLOCK), ""), MAX_QUOTED_LINES):
@@ -85,6 +86,20 @@ def _next_block(raw: io.TextIOWrapper, path: Path) -> str:
         if quotes % 2 == 0:
             break
     return "".join(parts)
+
+
+def joined(blocks: Iterator[str], path: Path) -> str:
+    """For a format that cannot be read in blocks."""
+    text = io.StringIO()
+    for block in blocks:
+        text.write(block)
+        _check_size(text.tell(), path)
+    return text.getvalue()
+
+
+def _check_size(size: int, path: Path) -> None:
+    if size > MAX_WHOLE:
+        raise InputError(f"larger than {MAX_WHOLE // 2**20} MB", path)
 
 
 def _decode(content: bytes, path: Path) -> str:

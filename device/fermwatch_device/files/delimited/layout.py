@@ -10,24 +10,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from fermwatch_device.files.direction import find_axis_column
-from fermwatch_device.files.head import (
+from fermwatch_device.files.delimited.direction import find_axis_column
+from fermwatch_device.files.delimited.row_kinds import (
     MAX_SUBHEADERS,
     Row,
     first_row_below,
+    has_time,
     is_numeric,
     is_time,
     is_title,
     is_units,
+    time_headers,
     trimmed,
 )
 from fermwatch_device.files.headers import axis_points, key
 from fermwatch_device.files.numbers import MISSING, decimal_marks, readings, split_number
 from fermwatch_device.files.options import FileOptions
-from fermwatch_device.files.times import names_time
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SETTING = re.compile(r"\W*[A-Za-z][^:=\d]*[:=]")
+_QUOTED_CELL = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"')
+_SAMPLED_ROWS, _SAMPLED_CELLS = 20, 12  # the cells are taken from each end of a row
+_NEARLY = 0.8  # of the lines that the best delimiter cuts alike: enough for a likelier one
+_LOG_ROWS = 4  # with a time each, in a row, show that the data has begun
 _SET_POINT = ("setpoint", "sollwert", "output")
 
 
@@ -55,34 +60,36 @@ def find_layout(lines: Sequence[str], options: FileOptions) -> Layout:
     rows = _row_of_each_line(lines, delimiter)
     if not any(rows):
         raise ValueError("the file is empty")
-    given = options.header_line and options.header_line - 1
-    if options.header_line and not any(rows[given : options.header_line]):
+    given = options.header_line - 1 if options.header_line else None
+    if given is not None and not any(rows[given : given + 1]):
         raise ValueError(f"line {options.header_line} is empty, or too far down, for --header-line")
-    found = (
-        None
-        if options.layout == "rows"
-        else find_axis_column(rows, given, options.layout == "columns")
-    )
-    axis_down = found is not None
-    if found is None:
-        top = _find_header(rows) if given is None else given
-        is_data = any(map(is_time, rows[top][:20])) or (
-            is_numeric(rows[top]) and not options.has_spectra
-        )
-        found = (None, top) if is_data and given is None else (top, first_row_below(rows, top))
-    header_row, start = found
+    axis_down = None
+    if options.layout != "rows":
+        axis_down = find_axis_column(rows, given, is_certain=options.layout == "columns")
+    header_row, start = axis_down or _find_samples(rows, given, options.has_spectra)
     header_rows = [] if header_row is None else rows[header_row:start]
-    header = _with_units(header_rows, axis_down) if header_rows else []
+    header = _with_units(header_rows, bool(axis_down)) if header_rows else []
     mark = options.decimal_mark or _find_mark([header, *rows[start:]], delimiter)
     above = rows[: start if header_row is None else header_row]
     line = 0 if header_row is None else header_row + 1
     width = max(map(len, rows[start:]), default=0)
-    return Layout(delimiter, mark, axis_down, above, header, header_rows, line, width, start)
+    return Layout(delimiter, mark, bool(axis_down), above, header, header_rows, line, width, start)
+
+
+def _find_samples(
+    rows: Sequence[Row], header: int | None, has_spectra: bool
+) -> tuple[int | None, int]:
+    """The header's row and the first row of data, in a table with a row for each sample."""
+    if header is None:
+        header = _find_header(rows)
+        if has_time(rows[header]) or (is_numeric(rows[header]) and not has_spectra):
+            return None, header  # that is data already
+    return header, first_row_below(rows, header)
 
 
 def _find_delimiter(lines: Sequence[str]) -> str:
     """The one that cuts most lines alike. Commas come late, as they may be decimal marks."""
-    lines = re.sub(r'(?<![^\s,;|])"(?:[^"]|"")*+"', "q", "".join(lines)).split("\n")
+    lines = _QUOTED_CELL.sub("q", "".join(lines)).split("\n")
     lines = [line for line in lines if line.strip()]
     agreeing = {}
     for delimiter in "\t;|,":
@@ -91,15 +98,15 @@ def _find_delimiter(lines: Sequence[str]) -> str:
         agreeing[delimiter] = widths.count(usual) if usual > 1 else 0
     best = max(agreeing.values())
     if max(agreeing["\t"], agreeing[";"]) < len(lines) / 4:
-        starts = [line.split(None, 2)[:2] for line in lines[-20:]]
+        starts = [line.split(None, 2)[:2] for line in lines[-_SAMPLED_ROWS:]]
         spaced = [len(two) > 1 and _are_two_cells(two, has_no_other=not best) for two in starts]
         if sum(spaced) > len(spaced) / 2:
             return " "
-    return next(d for d, count in agreeing.items() if count >= 0.8 * best) if best else ","
+    return next(d for d, count in agreeing.items() if count >= _NEARLY * best) if best else ","
 
 
 def _are_two_cells(words: Sequence[str], has_no_other: bool) -> bool:
-    """A day and a clock time are, where the file has no other delimiter."""
+    """Two numbers are. So are a day and a clock time, in a file with no other delimiter."""
     if has_no_other and is_time(words[0]):
         return True
     return is_numeric(words) and not words[0].endswith(",")
@@ -122,7 +129,8 @@ def _words(line: str) -> Row:
 
 
 def _find_mark(rows: Sequence[Row], delimiter: str) -> str:
-    cells = {split_number(cell)[0] for row in rows[:20] for cell in row[:12] + row[-12:]}
+    ends = (row[:_SAMPLED_CELLS] + row[-_SAMPLED_CELLS:] for row in rows[:_SAMPLED_ROWS])
+    cells = {split_number(cell)[0] for row in ends for cell in row}
     marks = decimal_marks(cells)
     if len(marks) == 1:
         return marks.pop()
@@ -133,13 +141,10 @@ def _find_mark(rows: Sequence[Row], delimiter: str) -> str:
 def _find_header(rows: Sequence[Row]) -> int:
     """The row that heads a column of times, else the first wide one that is no title or setting."""
     for index, row in enumerate(rows):
-        below = [cells for cells in rows[index + 1 : index + 3 + MAX_SUBHEADERS] if cells]
-        for column, cell in enumerate(row[:20] if len(row) > 1 and not is_title(row) else ()):
-            dated = [any(map(is_time, cells[column : column + 1])) for cells in below]
-            if any(dated[-1:]) and names_time(cell) and not any(map(is_time, row[:20])):
-                return index
-        if sum(any(map(is_time, cells[:4])) for cells in rows[index : index + 4]) == 4:
-            break  # the rows of a log have begun
+        if _heads_times(row, rows[index + 1 : index + 3 + MAX_SUBHEADERS]):
+            return index
+        if sum(has_time(cells[:4]) for cells in rows[index : index + _LOG_ROWS]) == _LOG_ROWS:
+            break
     width = _usual([len(row) for row in rows if not is_title(row)])
     wide = [
         index
@@ -154,7 +159,17 @@ def _find_header(rows: Sequence[Row]) -> int:
     return wide[0] if wide else next(index for index, row in enumerate(rows) if row)
 
 
+def _heads_times(row: Row, below: Sequence[Row]) -> bool:
+    """The last row of those `below` is asked, since the first ones may hold units."""
+    if len(row) < 2 or is_title(row):
+        return False
+    last = next(filter(None, reversed(below)), [])
+    dated = (has_time(last[column : column + 1]) for column in time_headers(row))
+    return any(dated) and not has_time(row)
+
+
 def _with_units(rows: Sequence[Row], axis_down: bool) -> Row:
+    """One header from its row and those below it: "Temp" above "°C" gives "Temp (°C)"."""
     header = rows[0]
     for row in rows[1:]:
         units = [

@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.vendors import library
+from fermwatch_device.files.formats.vendors import library
 
 MAX_WORKBOOK_BYTES = 1024 * 2**20  # unpacked
 MAX_WORKBOOK_CELLS = 20_000_000
@@ -51,16 +51,20 @@ def _check_workbook(path: Path) -> None:
         for name in archive.namelist():
             with archive.open(name) as part:
                 used = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', part.read(4096))
-            if used:
-                width = reduce(lambda number, letter: 26 * number + letter - 64, used[1], 0)
-                if width * int(used[2]) > MAX_WORKBOOK_CELLS:
-                    corner = (used[1] + used[2]).decode()
-                    cause = f"a sheet reaches cell {corner}: delete stray cells, or save it as CSV"
-                    raise InputError(cause, path)
+            if used and _column_number(used[1]) * int(used[2]) > MAX_WORKBOOK_CELLS:
+                corner = (used[1] + used[2]).decode()
+                cause = f"a sheet reaches cell {corner}: delete stray cells, or save it as CSV"
+                raise InputError(cause, path)
+
+
+def _column_number(letters: bytes) -> int:
+    """A is 1, and AA is 27."""
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
 
 
 def _cell(value: object) -> str:
     if type(value) is not float:
         return " ".join(str(value).split())
     text = repr(value).removesuffix(".0")
-    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text  # not like thousands
+    could_be_thousands = text[-4:-3] == "." and "e" not in text  # as 1.125 could
+    return f"{text}0" if could_be_thousands else text

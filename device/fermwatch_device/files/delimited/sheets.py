@@ -8,15 +8,16 @@ from itertools import chain
 from pathlib import Path
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.columns import read_columns
-from fermwatch_device.files.layout import find_layout
-from fermwatch_device.files.lines import Body
+from fermwatch_device.files.delimited.body import Body
+from fermwatch_device.files.delimited.columns import read_columns
+from fermwatch_device.files.delimited.layout import find_layout
+from fermwatch_device.files.delimited.rows import Rows
 from fermwatch_device.files.options import FileOptions
-from fermwatch_device.files.rows import Rows
 from fermwatch_device.files.table import Table
 
 HEAD_LINES = 240  # 200 for titles and settings, and some rows below them
 _HEAD_CHARACTERS = 100_000  # rows of spectra are long, and a few of them show the layout
+_LEAST_LINES = 8
 _LINE = re.compile(r".*\n")
 
 
@@ -33,7 +34,7 @@ def read_sheet(
     head = []
     for line in _LINE.finditer(text):
         head.append(line[0])
-        if len(head) == HEAD_LINES or (line.end() > _HEAD_CHARACTERS and len(head) > 8):
+        if len(head) == HEAD_LINES or (line.end() > _HEAD_CHARACTERS and len(head) > _LEAST_LINES):
             break
     try:
         layout = find_layout(head, options)

@@ -13,11 +13,11 @@ class Clock(Struct):
     def age(self, saved: float, now: float) -> float:
         return now - self.behind - saved
 
-    def witness(self, saved: float, now: float, since: float, is_new: bool) -> None:
+    def learn(self, saved: float, now: float, since: float, is_new: bool) -> None:
         """Learns from a file that appeared within the last `since` seconds.
 
-        Unless it `is_new`, one late file may be an old one that was copied in. A slow clock then
-        shows as the same lag on files whose times are well apart.
+        A file with an old time may be a copy, unless it `is_new` for certain. So the clock counts
+        as slow only when two files, saved well apart, show the same lag.
         """
         lag, slack = now - saved, SLACK + since
         if abs(lag - self.behind) <= slack:

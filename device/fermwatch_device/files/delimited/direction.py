@@ -5,14 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fermwatch_device.files.head import Row, first_row_below, is_numeric, is_time, is_title
+from fermwatch_device.files.delimited.row_kinds import (
+    LEAST_AXIS,
+    Row,
+    first_row_below,
+    is_numeric,
+    is_time,
+    is_title,
+)
+from fermwatch_device.files.delimited.settings import Settings
 from fermwatch_device.files.headers import key, names_axis
 from fermwatch_device.files.numbers import readings
-from fermwatch_device.files.settings import Settings
 
 _UNNAMED = ("", "x", "v1", "column1")
+_UNEVEN = 2.01  # the widest step of an axis over its narrowest: rounding may double one
 _RUN, _SHORTEST_AXIS = 16, 8  # rows that show whether a column is an axis
-_LEAST_AXIS = 100  # below it, a column with some other name is a temperature, a pH or a count
 
 
 def find_axis_column(
@@ -45,7 +52,7 @@ def _heads_axis(rows: Sequence[Row], index: int) -> bool:
     """Whether one of this row's first cells names an axis that runs down below it."""
     row = rows[index]
     column = next((column for column, cell in enumerate(row[:4]) if names_axis(cell)), None)
-    if column is None or len(row) < 2 or any(x >= _LEAST_AXIS for x in _numbers(row[:2])):
+    if column is None or len(row) < 2 or any(x >= LEAST_AXIS for x in _numbers(row[:2])):
         return False  # in "Wavelength, 900, 902" it runs along the row
     run = [below for below in rows[first_row_below(rows, index) :][:_RUN] if below]
     if not run or not is_numeric(run[0][:1]):
@@ -74,7 +81,7 @@ def _is_bare_axis(run: Sequence[Row], above: Sequence[Row], has_header: bool) ->
     if has_header:
         ends_settings = len(above) > 1 and len(above[-2]) == len(above[-1]) == 2
         is_unnamed = len(run[0]) == 2 and (key(above[-1][0]) in _UNNAMED or ends_settings)
-        return is_unnamed and bool(min(down) >= _LEAST_AXIS or Settings(above).units("", "")[0])
+        return is_unnamed and bool(min(down) >= LEAST_AXIS or Settings(above).units("", "")[0])
     across = _numbers(run[0][:_RUN])
     if len(across) < 3 or not _is_monotonic(across):
         return True
@@ -104,7 +111,6 @@ def _is_monotonic(points: Sequence[float]) -> bool:
 
 
 def _is_even(points: Sequence[float]) -> bool:
-    """An axis's steps change slowly, but for rounding, which may double one."""
     with np.errstate(all="ignore"):
         steps = np.abs(np.diff(points))
-        return bool(steps.max() <= 2.01 * steps.min())
+        return bool(steps.max() <= _UNEVEN * steps.min())

@@ -7,48 +7,39 @@ from datetime import datetime, timedelta, timezone, tzinfo
 import numpy as np
 
 from fermwatch_device.durations import DAY, HOUR, MINUTE
-from fermwatch_device.files.cells import BadCell
+from fermwatch_device.files.cells import BadCell, Indices
 from fermwatch_device.samples import Floats
 
-ABBREVIATIONS = {
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "BST": 1,
-    "CET": 1,
-    "CEST": 2,
-    "MEZ": 1,
-    "MESZ": 2,
-    "EET": 2,
-    "EEST": 3,
-    "SAST": 2,
-    "JST": 9,
-    "KST": 9,
-    "AWST": 8,
-    "ACST": 9.5,
-    "ACDT": 10.5,
-    "AEST": 10,
-    "AEDT": 11,
-    "NZST": 12,
-    "NZDT": 13,
-    "HST": -10,
-    "AKST": -9,
-    "AKDT": -8,
-    "PST": -8,
-    "PDT": -7,
-    "MST": -7,
-    "MDT": -6,
-    "CST": -6,
-    "CDT": -5,
-    "EST": -5,
-    "EDT": -4,
-    "AST": -4,
-    "ADT": -3,
-    "IST": 5.5,
+_NAMES_BY_HOURS_EAST = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "CST MDT",
+    -5: "EST CDT",
+    -4: "AST EDT",
+    -3: "ADT",
+    0: "UTC GMT WET",
+    1: "CET MEZ BST WEST",
+    2: "EET CEST MESZ SAST",
+    3: "EEST",
+    5.5: "IST",
+    8: "AWST",
+    9: "JST KST",
+    9.5: "ACST",
+    10: "AEST",
+    10.5: "ACDT",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
 }
-"""Hours east of UTC."""
-
+ABBREVIATIONS = {
+    name: hours * HOUR for hours, names in _NAMES_BY_HOURS_EAST.items() for name in names.split()
+}
+_SHARED_NAMES = {
+    "CST": "America/Chicago or Asia/Shanghai",
+    "IST": "Asia/Kolkata, Europe/Dublin or Asia/Jerusalem",
+}
 # HOBOconnect heads a log that spans a change of the clocks with both names: "EST/EDT".
 _REGIONS = {
     "EDT": "America/New_York",
@@ -75,16 +66,16 @@ _EPOCH = datetime(1970, 1, 1)
 
 
 def abbreviation_offset(name: str) -> float:
-    """Seconds east of UTC. CST and IST name several zones, so this computer's own comes first."""
+    """Seconds east of UTC. Raises ValueError if several zones have that name, but not ours."""
     if name in time.tzname:
         return -float(time.timezone if name == time.tzname[0] else time.altzone)
-    return ABBREVIATIONS.get(name, 0) * HOUR
+    if name in _SHARED_NAMES:
+        raise ValueError(f"{name} may be {_SHARED_NAMES[name]}")
+    return ABBREVIATIONS.get(name, 0)  # Z is UTC
 
 
 def find_zone(text: str, whole: bool = False) -> tzinfo | None:
     """The zone that a header or an option names: "GMT+01:00", "EDT" or "Europe/Berlin"."""
-    from zoneinfo import ZoneInfo
-
     if whole and not ZONE.fullmatch(text):
         raise ValueError(f"{text!r} is no time zone: write it as Europe/Berlin or UTC+1")
     if not (found := ZONE.search(text)):
@@ -95,6 +86,8 @@ def find_zone(text: str, whole: bool = False) -> tzinfo | None:
     if found["name"] and not found["other"]:
         return timezone(timedelta(seconds=abbreviation_offset(found["name"].upper())))
     region = found["region"] or _REGIONS.get(found["name"]) or _REGIONS.get(found["other"], "?")
+    from zoneinfo import ZoneInfo
+
     try:
         return ZoneInfo(region)
     except (KeyError, ValueError, OSError):
@@ -105,8 +98,8 @@ def to_utc(wall: Floats, zone: tzinfo | None) -> tuple[Floats, str]:
     """The times that a clock in `zone` showed, and the zone in words. None is local time."""
     name = str(zone) if zone else f"local time ({'/'.join(dict.fromkeys(time.tzname))})"
     days = np.arange(wall.min() // DAY, wall.max() // DAY + 2) * DAY
-    if len(days) < len(wall) and len(constant := np.unique(_at(days, zone, 0))) == 1:
-        return wall - constant[0], name
+    if len(days) < len(wall) and len(offsets := set(_at(days, zone, 0).tolist())) == 1:
+        return wall - offsets.pop(), name
     before, after = _offsets(wall, zone)
     if not (doubtful := np.flatnonzero(before != after)).size:
         return wall - before, name
@@ -125,7 +118,7 @@ def to_utc(wall: Floats, zone: tzinfo | None) -> tuple[Floats, str]:
     return wall - offset, name
 
 
-def _second_pass(wall: Floats, rows: np.ndarray, around: Floats) -> int | None:
+def _second_pass(wall: Floats, rows: Indices, around: Floats) -> int | None:
     """Where, among the rows in the hour that comes twice, it comes again. None if it does not."""
     steps = np.diff(wall[rows])
     back = np.flatnonzero(steps < 0)
@@ -133,8 +126,7 @@ def _second_pass(wall: Floats, rows: np.ndarray, around: Floats) -> int | None:
         return int(back[0]) + 1
     if len(rows) == 2 and steps[0] == 0 and np.diff(around).max() <= HOUR:
         return 1  # an hourly log
-    is_doubled = (steps == 0).sum() > len(steps) / 3
-    if len(back) or (is_doubled and (np.diff(wall) == 0).mean() < 0.9 * (steps == 0).mean()):
+    if len(back) or _has_each_time_twice(steps, wall):
         raise BadCell(
             rows[0],
             "this hour is ambiguous: it comes twice as the clocks go back, and the rows are not "
@@ -146,9 +138,15 @@ def _second_pass(wall: Floats, rows: np.ndarray, around: Floats) -> int | None:
     return 0 if ends_after and not starts_before else len(rows)
 
 
+def _has_each_time_twice(steps: Floats, wall: Floats) -> bool:
+    """Whether times repeat within this hour, and less so elsewhere: the rows were sorted."""
+    if (steps == 0).sum() <= len(steps) / 3:
+        return False
+    return bool((np.diff(wall) == 0).mean() < 0.9 * (steps == 0).mean())
+
+
 def _offsets(wall: Floats, zone: tzinfo | None) -> tuple[Floats, Floats]:
     """Seconds east of UTC, by the rule before and after the nearest change of the clocks."""
-
     day = wall.astype(np.intp) // int(DAY)
     first = day.min()
     day -= first
@@ -164,6 +162,7 @@ def _offsets(wall: Floats, zone: tzinfo | None) -> tuple[Floats, Floats]:
 
 
 def _at(wall: Floats, zone: tzinfo | None, fold: int) -> Floats:
+    """The offset at each of these times. `fold` is 1 for the second pass of an hour."""
     offsets = []
     for moment in np.maximum(wall, 2 * DAY).tolist():  # Windows knows no earlier time
         shown = (_EPOCH + timedelta(seconds=moment)).replace(tzinfo=zone, fold=fold)

@@ -1,7 +1,6 @@
 """Instrument makers' binary formats, each through its library, which is imported when needed."""
 
 import contextlib
-import logging
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +13,7 @@ from fermwatch_device.errors import InputError
 from fermwatch_device.files import headers
 from fermwatch_device.files.options import FileOptions
 from fermwatch_device.files.spectra import BACKGROUND, RAMAN_INTENSITY, Scans
-from fermwatch_device.files.zones import find_zone
+from fermwatch_device.files.times import find_zone
 from fermwatch_device.samples import MAX_POINTS, Floats
 
 Reader = Callable[[Path, bytes, FileOptions], list[Scans]]
@@ -31,6 +30,10 @@ _OPUS_BLOCKS = {
     "sm": BACKGROUND,
     "rf": BACKGROUND,
 }
+# An OMNIC file has a directory of its blocks. Each entry has the block's kind, offset and size.
+_OMNIC_COUNT, _OMNIC_DIRECTORY, _OMNIC_ENTRY = 294, 304, 16  # two offsets and a size, in bytes
+_OMNIC_END, _OMNIC_HEADER, _OMNIC_VALUES, _OMNIC_TITLE = 1, 2, 3, 107  # kinds; 0 ends it too
+_OMNIC_PADDING = bytes(256)
 _SPC_OLD, _SPC_BIG_ENDIAN = 0x4D, 0x4C
 _SPC_SHORT_VALUES, _SPC_SEVERAL, _SPC_OWN_AXES = 0x01, 0x04, 0x40  # flags
 _OLD_SPC_HEADER, _SPC_SUBHEADER = 224, 32  # bytes
@@ -49,7 +52,7 @@ def find_reader(path: Path, start: bytes) -> tuple[str, Reader] | None:
 
 @contextlib.contextmanager
 def library(path: Path, kind: str) -> Iterator[None]:
-    """These libraries meet a damaged file with whatever error comes first."""
+    """Turns any error of a library into ours: they raise all kinds for a damaged file."""
     try:
         with np.errstate(all="ignore"):
             yield
@@ -83,21 +86,24 @@ def _check_count(points: int, path: Path) -> None:
 
 
 def _omnic(path: Path, content: bytes, options: FileOptions) -> list[Scans]:
+    import logging
+
     from spectrochempy_omnic import OMNICReader
 
     logging.getLogger("spectrochempy-omnic").setLevel(logging.ERROR)
-    (entries,) = struct.unpack_from("<H", content, 294)
-    while content[304 + 16 * entries] > 1 and entries < 2**16:
+    (entries,) = struct.unpack_from("<H", content, _OMNIC_COUNT)
+    while content[_OMNIC_DIRECTORY + _OMNIC_ENTRY * entries] > _OMNIC_END and entries < 2**16:
         entries += 1  # the library reads on to the end mark, whatever the count says
-    directory = [struct.unpack_from("<BxII", content, 304 + 16 * i) for i in range(entries)]
+    starts = (_OMNIC_DIRECTORY + _OMNIC_ENTRY * entry for entry in range(entries))
+    directory = [struct.unpack_from("<BxII", content, start) for start in starts]
     # The library loops for ever on a header that is cut short.
-    for key, offset, size in directory:
-        if key in (2, 3) and offset + size > len(content):
+    for kind, offset, size in directory:
+        if kind in (_OMNIC_HEADER, _OMNIC_VALUES) and offset + size > len(content):
             raise ValueError("it ends before its data does")
-        if key == 2:
+        if kind == _OMNIC_HEADER:
             _check_count(struct.unpack_from("<I", content, offset + 4)[0], path)
-    group = any(key == 107 for key, _, _ in directory) and path.suffix.lower() != ".spa"
-    read = OMNICReader(content + bytes(256), suffix="spg" if group else "spa")
+    is_group = any(kind == _OMNIC_TITLE for kind, *_ in directory) and path.suffix.lower() != ".spa"
+    read = OMNICReader(content + _OMNIC_PADDING, suffix="spg" if is_group else "spa")
     y_unit = headers.y_unit(f"{read.units} {read.title}") or read.title
     label = read.x_units if read.x_title.startswith("wave") else read.x_title
     times = [_seconds(time, options) for time in read.y_labels[0]]
@@ -131,9 +137,8 @@ def _old_spc(path: Path, content: bytes, options: FileOptions) -> list[Scans]:
     if not spectra or (rest and flags & _SPC_SEVERAL):
         raise ValueError("it ends before its data does")
     y = []
-    for start in range(_OLD_SPC_HEADER, len(content), size)[
-        : spectra if flags & _SPC_SEVERAL else 1
-    ]:
+    for index in range(spectra if flags & _SPC_SEVERAL else 1):
+        start = _OLD_SPC_HEADER + index * size
         words = np.frombuffer(content, "<i2", count * bits // 16, start + _SPC_SUBHEADER)
         # A value of 32 bits has its upper word first.
         values = words if bits == 16 else words[::2] * 65536.0 + words[1::2].view("<u2")

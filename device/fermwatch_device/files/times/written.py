@@ -5,6 +5,7 @@ places of its fields, and numpy then reads those places in all of its cells.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ from fermwatch_device.files.cells import (
     rows_of_each,
 )
 from fermwatch_device.files.options import DateOrder
-from fermwatch_device.files.zones import ABBREVIATIONS, abbreviation_offset
+from fermwatch_device.files.times.zones import ABBREVIATIONS, abbreviation_offset
 from fermwatch_device.samples import Floats
 
 MAX_SHAPES = 20_000  # a year of weekdays, month names and unpadded fields has about 3,000
@@ -51,11 +52,20 @@ _MONTHS = (
     *("jul", "aug", "sep", "oct|okt", "nov", "dec|dez"),
 )
 _PLACES = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # of the year, month and day
+# The orders that a date allows, by the `_kind` of each of its parts.
+_ORDERS: dict[str, tuple[DateOrder, ...]] = {
+    "nnn": ("dmy", "mdy", "ymd"),
+    "nnY": ("dmy", "mdy"),
+    **dict.fromkeys(("Ynn", "YMn"), ("ymd",)),
+    **dict.fromkeys(("nMn", "nMY"), ("dmy",)),
+    **dict.fromkeys(("Mnn", "MnY"), ("mdy",)),
+}
 _PIVOT = 70  # a year of two digits is in the 1900s from here on, as in POSIX
 _MONTH_STARTS = (
     np.arange("1900-01", "2200-02", dtype="datetime64[M]").astype("datetime64[D]").astype(int)
 )
 _ZERO = np.uint8(ord("0"))
+_Field = Callable[[tuple[int, int]], NDArray[np.int32]]  # the number at a span, in each row
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,7 @@ class WrittenTimes:
         self.date = np.zeros(len(cells), np.int32)
         self.clock = np.full(len(cells), np.nan)  # seconds into the day; NaN if it is no time
         self.offset = np.full(len(cells), np.nan)  # seconds east of UTC, where a cell says so
+        self.unclear_zone = ""  # why the zone that some cells state is of no use
         self.orders: list[DateOrder] = ["dmy", "mdy", "ymd"]
         self._shapes: dict[str, _Shape | None] = {}
         letters = characters(cells)
@@ -86,7 +97,7 @@ class WrittenTimes:
             written, codes = distinct(shapes.view(f"S{letters.shape[1]}")[:, 0])
             for text, rows in zip(written, rows_of_each(codes), strict=True):
                 self._read(text, digits[rows], rows + part.start)
-        # A row whose date can be read in several orders.
+        # The first row whose date can be read in several orders.
         self.first_open = int(np.argmax(self.date < 0)) if self.date.min() < 0 else None
 
     def wall_clock(self, order: DateOrder) -> Floats:
@@ -134,9 +145,12 @@ class WrittenTimes:
         else:
             self.date[rows] = -(a * 1_000_000 + b * 10_000 + c)
             self.orders = [order for order in self.orders if order in shape.orders]
-        if not (clock := shape.clock):
+        if shape.clock:
+            self._read_clock(shape.clock, number, rows)
+        else:
             self.clock[rows] = 0
-            return
+
+    def _read_clock(self, clock: re.Match[str], number: _Field, rows: Indices | slice) -> None:
         hour, minute, second = (number(clock.span(name)) for name in ("hour", "minute", "second"))
         if clock["half"]:
             hour = np.where(hour > 12, hour, hour % 12 + (12 if clock["half"][0] == "p" else 0))
@@ -150,11 +164,18 @@ class WrittenTimes:
             east = hours * HOUR + minutes * MINUTE
             self.offset[rows] = east if clock["sign"] == "+" else -east
         elif clock["zone"]:
-            self.offset[rows] = abbreviation_offset(clock["zone"].upper())
+            try:
+                self.offset[rows] = abbreviation_offset(clock["zone"].upper())
+            except ValueError as error:
+                self.unclear_zone = str(error)
 
 
 def looks_like_date(cell: str) -> bool:
     return len(cell) <= WIDE and bool(_parse(cell.lower()))
+
+
+def is_clock(cell: str) -> bool:
+    return len(cell) <= WIDE and bool(CLOCK.fullmatch(cell.strip().lower()))
 
 
 def is_day(cell: str) -> bool:
@@ -176,20 +197,10 @@ def _parse(text: str) -> _Shape | None:
     if not (found := _DATE.fullmatch(text)):
         return None
     kinds = "".join(map(_kind, found.groups()))
-    orders: dict[str, tuple[DateOrder, ...]] = {
-        "nnn": ("dmy", "mdy", "ymd"),
-        "nnY": ("dmy", "mdy"),
-        "Ynn": ("ymd",),
-        "YMn": ("ymd",),
-        "nMn": ("dmy",),
-        "nMY": ("dmy",),
-        "Mnn": ("mdy",),
-        "MnY": ("mdy",),
-    }
-    if kinds not in orders:
+    if kinds not in _ORDERS:
         return None
     date = [_month(found[group]) or found.span(group) for group in (1, 2, 3)]
-    return _Shape(date, orders[kinds], clock)
+    return _Shape(date, _ORDERS[kinds], clock)
 
 
 def _kind(part: str) -> str:

@@ -3,27 +3,28 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import headers
-from fermwatch_device.files.cells import MAX_COLUMNS, BadCell, Texts, distinct, split_columns, texts
-from fermwatch_device.files.head import Row, is_numeric
-from fermwatch_device.files.lines import Body, numbered
-from fermwatch_device.files.numbers import readings, to_numbers
-from fermwatch_device.files.rows import MAX_CELLS
-from fermwatch_device.files.settings import Settings
+from fermwatch_device.files.cells import MAX_COLUMNS, BadCell, Texts, distinct, texts
+from fermwatch_device.files.delimited.body import Body, numbered
+from fermwatch_device.files.delimited.row_kinds import Row, is_numeric
+from fermwatch_device.files.delimited.rows import MAX_CELLS
+from fermwatch_device.files.delimited.settings import Settings
+from fermwatch_device.files.delimited.splitting import split_columns
+from fermwatch_device.files.numbers import readings
 from fermwatch_device.files.spectra import MAX_SHIFT, Scans, spectra_tables
 from fermwatch_device.files.table import Table
 from fermwatch_device.samples import RAMAN, Floats
 
 MAX_LINES = 4_000_000  # a series may have its spectra one below another
+_FIRST_ROWS = 16  # that show how many cells a row may have
 _CORRECTED = re.compile(r"processed|corrected|subtracted", re.I)
 # What may follow "dark" or "reference" in an instrument's header. "Dark lager" is a sample.
 _SIGNAL = r"(\W*(spectrum|signal|counts?|data|current|scan|intensity|raw|no|number))*\W*([(\[].*)?$"
-# With these, a file holds one measurement.
+# A file with a dark or a reference column holds one measurement, and not several samples.
 _REFERENCE = re.compile(rf"^dark{_SIGNAL}|\(ref\.\)", re.I)
 _SAMPLE = re.compile(r"sample|target|scope|raw", re.I)
 _AUXILIARY = re.compile(rf"(dark|ref(erence)?|pixels?|index){_SIGNAL}", re.I)
@@ -34,15 +35,14 @@ _SPECTRA_VISTA = ["Wavelength (nm)", "Reference", "Target", "Reflectance (%)"]
 
 def read_columns(body: Body) -> Table:
     lines, cells = _cells(body)
-    settings = Settings(body.layout.above)
+    settings = body.settings
     labels = _labels(body.layout.header, len(cells), settings)
-    certain = bool(body.options.decimal_mark)
     # A column of remarks is no spectrum.
     cells[2:] = [
         one if any(map(readings, distinct(one)[0])) else texts([""] * len(one)) for one in cells[2:]
     ]
     try:
-        columns = [to_numbers(one, body.layout.decimal_mark, certain=certain) for one in cells]
+        columns = [body.numbers(one) for one in cells]
     except BadCell as error:
         raise body.error(lines[error.index], str(error)) from None
     if _commas_serve_twice(body, columns):
@@ -83,8 +83,8 @@ def _cells(body: Body) -> tuple[Sequence[int], list[Texts]]:
         blocks.append(block)
         if (count := count + block.count("\n")) > MAX_LINES:
             raise InputError(f"more than {MAX_LINES:,} lines of spectra", body.path)
-    text, delimiter = "".join(blocks), body.layout.delimiter
-    columns = split_columns(text, delimiter) if text and delimiter != " " else None
+    text = "".join(blocks)
+    columns = split_columns(text, body.layout.delimiter)
     if columns and is_numeric([columns[0][-1].decode()]) and (columns[0] != b"").all():
         while not (columns[-1] != b"").any():
             columns.pop()
@@ -95,7 +95,7 @@ def _cells(body: Body) -> tuple[Sequence[int], list[Texts]]:
         rows.pop()
     if len(rows) < 2:
         raise InputError("a spectrum needs at least two points", body.path)
-    width = max(len(body.layout.header), *(len(row) for _, row in islice(rows, 16)))
+    width = max(len(body.layout.header), *(len(row) for _, row in rows[:_FIRST_ROWS]))
     for number, row in rows:
         if len(row) > width:
             raise body.error(number, f"{len(row)} cells, where the first rows have {width}")
@@ -107,7 +107,10 @@ def _cells(body: Body) -> tuple[Sequence[int], list[Texts]]:
 
 
 def _commas_serve_twice(body: Body, columns: Sequence[Floats]) -> bool:
-    """Then there are only whole numbers, in more columns than are named, some of one digit."""
+    """Whether commas are both the delimiter and the decimal mark, as in "900,5,0,245".
+
+    There are then only whole numbers, in more columns than are named, and some have one digit.
+    """
     layout = body.layout
     if layout.delimiter != "," or len(columns) <= max(len(layout.header), 2):
         return False
@@ -134,7 +137,7 @@ def _choose_axis(
         if settings.units(labels[index], "")[0] == RAMAN
         and not (np.abs(columns[index]) >= MAX_SHIFT / 2).any()
     ]
-    return (shifts[::-1] or filled)[0]
+    return shifts[-1] if shifts else filled[0]
 
 
 def _choose_spectra(

@@ -11,33 +11,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fermwatch_device.durations import DAY, HOUR, MINUTE
+from fermwatch_device.durations import DAY
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.cells import WIDE, BadCell, Texts, strings, texts
-from fermwatch_device.files.dates import CLOCK, WrittenTimes
-from fermwatch_device.files.headers import key, split_unit
+from fermwatch_device.files.cells import BadCell, Texts, strings, texts
 from fermwatch_device.files.numbers import readings, to_numbers
 from fermwatch_device.files.options import DateOrder
-from fermwatch_device.files.zones import ZONE, to_utc
+from fermwatch_device.files.times.names import names_time
+from fermwatch_device.files.times.written import WrittenTimes, is_clock
+from fermwatch_device.files.times.zones import to_utc
 from fermwatch_device.samples import Floats
 
-DATE_NAMES = ("date", "datum")
-TIME_NAMES = (
-    *("time", "timestamp", "date time", "date and time", "ts", "zeit", "uhrzeit", "zeitstempel"),
-    *("datum zeit", "datum uhrzeit", "last changed", "last updated", "pdattime", "created at"),
-    *("timepoint", "epoch", "unix time", "unix timestamp", *DATE_NAMES),
-)
-_TIME_KEYS = frozenset(map(key, TIME_NAMES))
-_ELAPSED_NAMES = re.compile(r"(process|elapsed|batch|run)?(time|zeit|age|duration|elapsed|t|)")
-_ELAPSED_UNITS = {
-    **dict.fromkeys(("s", "sec", "seconds"), 1.0),
-    **dict.fromkeys(("min", "minutes"), MINUTE),
-    **dict.fromkeys(("h", "hr", "hrs", "hours", "std", "stunden"), HOUR),
-    **dict.fromkeys(("d", "days", "tage"), DAY),
-}
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _ADVICE = "write it as 2027-01-31 14:30"
 OTHER_HEADER = "a second header, which differs from the first: save each part in a file of its own"
+LEAP = 300 * DAY  # between two rows: more likely a wrong year than a pause
+_LEAP_STEPS = 10  # usual steps that make a leap, if they also make a day
+_DIGITS_OF_A_DATE = re.compile(r"20\d{6}(\d{4}|\d{6})?")  # as in 20270131143000
 _ROUNDED_TO = 1_000  # seconds, at the least, in a count that was cut to six digits
 _FAR_AHEAD = 3 * 365 * DAY
 _EXCEL_1970 = 25_569  # Excel's number of that day
@@ -48,29 +37,6 @@ EXCEL_DAYS, _EPOCH_SECONDS = (36_500, 58_500), (9e8, 2.9e9)
 class Times(NamedTuple):
     seconds: Floats
     how: str  # such as "day first, UTC+01:00"
-
-
-def time_name(header: str) -> str:
-    """The header's `key` without a zone or a unit: "Date Time, GMT+01:00" gives "datetime"."""
-    return key(split_unit(ZONE.sub("", header))[0])
-
-
-def names_time(header: str) -> bool:
-    return len(header) < 80 and time_name(header) in _TIME_KEYS
-
-
-def elapsed_unit(header: str) -> float | None:
-    """Seconds in the unit of a column like "Time (h)" or "age_h". With no unit, it is hours."""
-    words = re.findall(r"[^\W_]+", header.casefold())
-    units = [word for word in words if word in _ELAPSED_UNITS]
-    name = "".join(words[: words.index(units[0])] if units else words)
-    if not words or not _ELAPSED_NAMES.fullmatch(name):
-        return None
-    return _ELAPSED_UNITS[units[0]] if units else HOUR
-
-
-def is_clock(cell: str) -> bool:
-    return len(cell) <= WIDE and bool(CLOCK.fullmatch(cell.strip().lower()))
 
 
 def parse_time(text: str, zone: tzinfo | None = None) -> float:
@@ -92,7 +58,7 @@ def to_times(
     """`zone` is for cells that state none. A cell that is `optional` and no time gives NaN."""
     required = np.ones(len(cells), bool) if optional is None else ~optional
     (first,) = strings(cells[[required.argmax()]])
-    is_count = bool(readings(first)) and not re.fullmatch(r"20\d{6}(\d{4}|\d{6})?", first)
+    is_count = bool(readings(first)) and not _DIGITS_OF_A_DATE.fullmatch(first)
     if is_count:
         wall, offset, how = _from_counts(cells, required)
         _check_counts(wall[required & (offset == 0)], first, int(required.argmax()))
@@ -100,20 +66,29 @@ def to_times(
         written = WrittenTimes(cells)
         wall, how = _in_one_order(written, order, cells, required)
         offset = written.offset
+        if written.unclear_zone and not zone:
+            raise BadCell(required.argmax(), f"{written.unclear_zone}: name one with --zone")
     if (bad := np.flatnonzero(np.isnan(wall) & required)).size:
         cell = strings(cells[bad[:1]])[0]
         raise BadCell(bad[0], _why_no_time(cell))
+    seconds, zone_name = _in_utc(wall, offset, zone)
+    if not zone_name and not is_count:
+        zone_name = "in the zone that each states"
+    return Times(seconds, ", ".join(filter(None, (how, zone_name))))
+
+
+def _in_utc(wall: Floats, offset: Floats, zone: tzinfo | None) -> tuple[Floats, str]:
+    """Also gives `zone` in words, if some row has no offset of its own and needs it."""
     unzoned = np.isnan(offset) & ~np.isnan(wall)
+    if unzoned.all():
+        return to_utc(wall, zone)
+    seconds, zone_name = wall - offset, ""
     try:
-        if unzoned.all():
-            seconds, zone_name = to_utc(wall, zone)
-        else:
-            seconds, zone_name = wall - offset, "" if is_count else "in the zone that each states"
-            if unzoned.any():
-                seconds[unzoned], zone_name = to_utc(wall[unzoned], zone)
+        if unzoned.any():
+            seconds[unzoned], zone_name = to_utc(wall[unzoned], zone)
     except BadCell as error:
         raise BadCell(np.flatnonzero(unzoned)[error.index], str(error)) from None
-    return Times(seconds, ", ".join(filter(None, (how, zone_name))))
+    return seconds, zone_name
 
 
 def _why_no_time(cell: str) -> str:
@@ -127,7 +102,7 @@ def _why_no_time(cell: str) -> str:
 
 
 def _check_counts(seconds: Floats, first: str, row: int) -> None:
-    """Numbers that are in the range of seconds since 1970, but cannot be taken for them."""
+    """Refuses numbers that are in the range of seconds since 1970, but cannot be such."""
     if seconds.size and "e" in first.lower() and not (seconds % _ROUNDED_TO).any():
         cause = "has lost its last digits, as when Excel saves a long number: use the original file"
         raise BadCell(row, f"{first!r} {cause}")
@@ -137,6 +112,7 @@ def _check_counts(seconds: Floats, first: str, row: int) -> None:
 
 
 def _from_counts(cells: Texts, required: NDArray[np.bool_]) -> tuple[Floats, Floats, str]:
+    """The clock's time, its offset from UTC (NaN if unknown), and what the numbers count."""
     counts = np.full(len(cells), np.nan)
     rows = np.flatnonzero(required)
     try:
@@ -203,9 +179,10 @@ def _roughness(wall: Floats) -> tuple[int, bool]:
     Read in the wrong order, a log leaps by a month or a year at each midnight.
     """
     wall = wall[~np.isnan(wall)]
-    steps = np.diff(np.unique(wall))
+    steps = np.diff(np.sort(wall))
+    steps = steps[steps > 0]
     if not steps.size:
         return 0, False
-    leap = min(max(DAY, 10 * float(np.median(steps))), 300 * DAY)
+    leap = min(max(DAY, _LEAP_STEPS * float(np.median(steps))), LEAP)
     days = np.diff(wall // DAY)
     return int((steps > leap).sum()), bool((days > 0).any() and (days < 0).any())

@@ -4,15 +4,20 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files.cells import count_lines
-from fermwatch_device.files.head import Row, trimmed
-from fermwatch_device.files.layout import Layout
+from fermwatch_device.files.cells import Texts
+from fermwatch_device.files.delimited.layout import Layout
+from fermwatch_device.files.delimited.row_kinds import Row, trimmed
+from fermwatch_device.files.delimited.settings import Settings
+from fermwatch_device.files.delimited.splitting import count_lines
+from fermwatch_device.files.delimited.text import MAX_QUOTED_LINES
+from fermwatch_device.files.numbers import to_numbers
 from fermwatch_device.files.options import FileOptions
-from fermwatch_device.files.text import MAX_QUOTED_LINES
+from fermwatch_device.samples import Floats
 
 Numbered = Iterator[tuple[int, str]]
 _SUMMARY = re.compile(
@@ -33,6 +38,10 @@ class Body:
     first_line: int
     notes: list[str]
 
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings(self.layout.above)
+
     def blocks(self) -> Iterator[tuple[int, str]]:
         """Each with the number of its first line. Totals below the table are left out."""
         number, held = self.first_line, next(self.text, "")
@@ -52,11 +61,17 @@ class Body:
         if '"' not in line:
             return trimmed(line.split(None if delimiter == " " else delimiter))
         more = (f"{text}\n" for _, text in islice(following, MAX_QUOTED_LINES))
-        lines = chain([f"{line}\n"], more, ["\0"])
+        lines = chain([f"{line}\n"], more, ["\0"])  # only an open quote reads on to the NUL
         row = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
         if row[-1].endswith("\0"):
             raise self.error(number, "a quotation mark is never closed")
         return trimmed(row)
+
+    def numbers(self, cells: Texts) -> Floats:
+        return to_numbers(cells, self.layout.decimal_mark, certain=bool(self.options.decimal_mark))
+
+    def header_error(self, cause: str) -> InputError:
+        return self.error(self.layout.header_line, cause)
 
     def error(self, number: int, cause: str) -> InputError:
         return InputError(cause, self.path, f"line {number}" if number else "")

@@ -8,8 +8,8 @@ from typing import Literal
 
 import msgspec
 
-from fermwatch_device.files.clock import Clock
-from fermwatch_device.files.listing import Stamp
+from fermwatch_device.files.watching.clock import Clock
+from fermwatch_device.files.watching.listing import Stamp
 from fermwatch_device.saving import replacing
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,7 @@ def load_progress(path: Path, folder: str) -> Progress | None:
 
 
 def mark(key: object, content: bytes = b"") -> str:
+    """A short hash that stands for a file or a spectrum."""
     return hashlib.sha256(content + ascii(key).encode()).hexdigest()[:16]
 
 

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from fermwatch_device.files.cells import Texts, distinct, fixed_width, strings
-from fermwatch_device.files.dates import CLOCK, is_day
 from fermwatch_device.files.headers import key
-from fermwatch_device.files.times import DATE_NAMES, is_clock, time_name
+from fermwatch_device.files.times.names import DATE_NAMES, ZONE_NAMES, time_name
+from fermwatch_device.files.times.written import CLOCK, is_clock, is_day
 
-ZONE_NAMES = ("timezone", "tz", "zeitzone", "utcoffset")
 Columns = Mapping[str, Texts]
 _LOOKED_AT = 20  # rows that show what a column holds
 
@@ -33,10 +32,8 @@ def whole_times(header: str, columns: Columns, with_zone: bool) -> tuple[Texts, 
     first = _first(cells[cells != b""] if not _first(cells) else cells)
     if is_clock(first) and (day := date_column(columns)):
         days = np.strings.replace(fixed_width(columns[day]), b" 00:00:00", b"")
-        cells, label = (
-            np.where(cells == b"", b"", days + b" " + fixed_width(cells)),
-            f"{label} {day}",
-        )
+        cells = np.where(cells == b"", b"", days + b" " + fixed_width(cells))
+        label = f"{label} {day}"
     clock = CLOCK.search(first.lower())
     if not clock or clock["sign"] or clock["zone"]:
         return cells, label
