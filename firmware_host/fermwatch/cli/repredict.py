@@ -1,7 +1,7 @@
 """`fermwatch repredict`: another model over a past batch."""
 
-import math
 import sys
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated
@@ -69,14 +69,19 @@ def _rows(readings: Iterator[Reading], values: Values) -> Iterator[Sequence[obje
         raise InputError("the history holds nothing from that batch that the model could take")
 
 
+def _nearest(values: list[tuple[float, float]], time: float, within: float) -> float | None:
+    """`values` are in order of time."""
+    after = bisect_left(values, (time,))
+    around = [(abs(t - time), value) for t, value in values[max(after - 1, 0) : after + 1]]
+    return min(around)[1] if around and min(around)[0] <= within else None
+
+
 def _score(history: History, batch: Batch, quantity: str, values: Values, within: float) -> str:
     errors: list[tuple[float, float | None]] = []  # of this model, and of the value at the time
     for time, event in history.events(batch.vessel, *span(batch)):
         if (event.kind, event.quantity) == ("lab", quantity) and event.value is not None:
-            gap, value = min(
-                ((abs(t - time), v) for t, v in values[quantity]), default=(math.inf, 0)
-            )
-            if gap <= within:
+            value = _nearest(values[quantity], time, within)
+            if value is not None:
                 then = None if event.predicted is None else event.predicted - event.value
                 errors.append((value - event.value, then))
     if both := [(new, old) for new, old in errors if old is not None]:

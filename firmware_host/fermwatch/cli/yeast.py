@@ -40,10 +40,14 @@ def move(
         str | None,
         typer.Option(metavar="REASON", help='Go on in spite of "do not pitch", or mix strains.'),
     ] = None,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Take back a top-up that was entered by mistake.")
+    ] = False,
 ) -> None:
     """Move yeast with its past: a harvest, a transfer, a top-up or a pitch."""
     args = {"vessel": source, "to": target, "kg": number_argument(kg, "--kg"), "name": name}
-    print(link.ask("move", args | {"at": time_argument(at, "--at"), "override": override}).message)
+    more = {"at": time_argument(at, "--at"), "override": override, "undo": undo}
+    print(link.ask("move", args | more).message)
 
 
 @remote

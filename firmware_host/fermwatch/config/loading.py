@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fermwatch.config.broker import BrokerSettings
-from fermwatch.config.control import (
-    check_places,
-)
+from fermwatch.config.control import check_places
 from fermwatch.config.node import FORMAT, Config, HistorySettings
 from fermwatch.config.sharing import with_shared
 from fermwatch.config.tables import TableReader

@@ -61,7 +61,7 @@ class Pitching(Struct, frozen=True, forbid_unknown_fields=True):
     max_age: Duration = Duration(7 * DAY)
     test_degree_hours: Positive = 4.0
     max_degree_hours: Positive = 48.0
-    max_dead_cells: Positive = 5.0  # percent
+    max_dead_cells: Annotated[float, Meta(gt=0, le=50)] = 5.0  # percent
     max_generation: Generation | None = None
     max_gap: Duration = Duration(2 * HOUR)
     count_valid: Duration = Duration(DAY)  # how long a count of dead cells stands

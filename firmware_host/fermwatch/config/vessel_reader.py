@@ -28,6 +28,7 @@ from fermwatch.config.profiles import (
     read_limits,
     read_set_points,
 )
+from fermwatch.config.storage import check_storage_limits
 from fermwatch.config.tables import Record, TableReader
 from fermwatch.config.units import level_of, without_units
 from fermwatch.config.vessel import Limits, Pitching, VesselSettings
@@ -48,7 +49,8 @@ class VesselReader(TableReader):
         if not isinstance(entries, list):
             raise InputError("must be a list, in [ ]", self.path, f"{place}.instruments")
         growth = table.get("growth")
-        named = [self.table(table.get(key, {}), f"{place}.{key}") for key in ("limits", "drift")]
+        own_limits = self.table(table.get("limits", {}), f"{place}.limits")
+        own_drift = self.table(table.get("drift", {}), f"{place}.drift")
         instruments = tuple(
             self.instrument(entry, f"{place}.instruments, number {number}")
             for number, entry in enumerate(entries, 1)
@@ -60,9 +62,13 @@ class VesselReader(TableReader):
         planned = [
             q for each in steps.values() for step in each for q in (*step.set_points, *step.limits)
         ]
-        named[0] = dict.fromkeys(planned, True) | named[0]
-        table = table | {"limits": named[0]}
+        own_limits = dict.fromkeys(planned, True) | own_limits
+        table = table | {"limits": own_limits}
         limits = self.by_quantity(table, "limits", Limits, place, instruments)
+        if table.get("kind") == "storage":
+            for quantity, each in limits.items():
+                with self.at(f"{place}.limits.{quantity}"):
+                    check_storage_limits(quantity, each)
         outputs = self.outputs(table.get("outputs", {}), f"{place}.outputs")
         loops = {
             quantity: self.loop(
@@ -87,9 +93,8 @@ class VesselReader(TableReader):
             outputs=outputs,
             control=loops,
         )
-        return replace(
-            vessel, optional=frozenset({*vessel.limits, *vessel.drift}).difference(*named)
-        )
+        by_default = {*vessel.limits, *vessel.drift} - {*own_limits, *own_drift}
+        return replace(vessel, optional=frozenset(by_default))
 
     def outputs(self, value: object, place: str) -> dict[str, Output]:
         outputs = {}

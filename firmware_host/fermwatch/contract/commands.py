@@ -111,6 +111,7 @@ class Move(Command, frozen=True, tag="move"):
     name: Line | None = None  # for the batch that this starts
     at: Time | None = None
     override: Line | None = None  # the reason for using "do not pitch" yeast, or mixing strains
+    undo: bool = False  # takes back the last top-up of `to`, which was entered by mistake
 
 
 class Note(Command, frozen=True, tag="note"):

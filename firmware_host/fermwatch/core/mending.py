@@ -12,6 +12,7 @@ from fermwatch.core.facts.past import Doubt
 from fermwatch.core.now import Now
 from fermwatch.core.saved import BatchRecord, SavedVessel
 from fermwatch.core.wiring import Wiring
+from fermwatch_device.durations import MINUTE
 
 OPTIONAL = ("strain", "generation", "ph", "kg")
 MOVED_BACK = "Its record begins later than its harvest"
@@ -102,7 +103,7 @@ def follow_origin(saved: SavedVessel, origin: BatchRecord, now: Now) -> bool:
     for lot in lots:
         born = min(now.steady_at(origin.started), lot.stays[0].end)
         lot.doubts = [doubt for doubt in lot.doubts if doubt.reason != MOVED_BACK]
-        if born < lot.stays[0].start - 60:
+        if born < lot.stays[0].start - MINUTE:
             lot.doubts.append(Doubt(now.steady, MOVED_BACK))
         lot.born, lot.age = born, "known"
     return bool(lots)
@@ -116,12 +117,12 @@ def handed_down(
     What was entered for the child itself stays.
     """
     command = MendBatch(batch=child.id)
-    if new.strain != old.strain == child.strain:
+    if new.strain != old.strain and child.strain == old.strain:
         command = replace(command, strain=new.strain, unset=[] if new.strain else ["strain"])
-    was, now = (None if b.generation is None else b.generation + older_by for b in (old, new))
-    if now != was == child.generation:
-        unset = [*command.unset, "generation"] if now is None else command.unset
-        command = replace(command, generation=now, unset=unset)
+    before, after = (None if b.generation is None else b.generation + older_by for b in (old, new))
+    if after != before and child.generation == before:
+        unset = [*command.unset, "generation"] if after is None else command.unset
+        command = replace(command, generation=after, unset=unset)
     return None if command == MendBatch(batch=child.id) else command
 
 

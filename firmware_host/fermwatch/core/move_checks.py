@@ -60,7 +60,7 @@ def verdict_on_pitch(source: Vessel, command: Move, now: Now) -> str:
 
 
 def doubt_on_mixing(source: Vessel, target: Vessel, command: Move, now: Now) -> str:
-    """A top-up cannot be undone, so one that looks like a slip needs a reason."""
+    """Yeast cannot be unmixed, so a top-up that looks like a slip needs a reason."""
     vessels = [vessel for vessel in (source, target) if vessel.wiring.kind.stores_yeast]
     condemned = [
         vessel.name

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fermwatch.contract.commands import EndBatch, Move, SetState
 from fermwatch.contract.messages import timestamp
-from fermwatch.core import batches, move_checks
+from fermwatch.core import batches, move_checks, top_ups
 from fermwatch.core.facts import trace
 from fermwatch.core.facts.contents import Contents
 from fermwatch.core.facts.past import Doubt, LabResult, Lot, Stay
@@ -21,7 +21,7 @@ from fermwatch.core.vessel import Vessel
 from fermwatch_device.durations import DAY
 
 MAX_STAYS = 50  # of all the lots in a vessel together
-MAX_ANCESTRY = 30  # moves that a batch names
+NAME_STEM = 90  # characters, which leaves room for a number in a batch's name
 IN_CONE = 2 * DAY  # before a harvest, in which a count in the fermenter is of the crop
 
 
@@ -32,6 +32,8 @@ def move(
 
     `others` are the target's batches.
     """
+    if command.undo:
+        return top_ups.undo(source, target, now)
     from_store, to_store = source.wiring.kind.stores_yeast, target.wiring.kind.stores_yeast
     topping_up = bool(target.saved.running)
     at = now.past(command.at)
@@ -56,7 +58,9 @@ def move(
     step = f"{verb} {amount}{what} from {source.name} to {target.name}"
     crop.ancestry = [f"{timestamp(at)[:10]}: {step}", *crop.ancestry]
     if target.saved.running:
-        _top_up(target, crop, lots, now)
+        record = top_ups.top_up(target, crop, lots, now)
+        record.source, record.source_batch = source.name, crop.parent
+        record.emptied_source = _takes_all(source, command)
         step += f", into batch {target.saved.running.name}"
     else:
         crop.name = _name(command, crop.name, others)
@@ -116,13 +120,13 @@ def _name(command: Move, usual: str, others: Sequence[BatchRecord]) -> str:
         batches.check_name(command.name, others)
         return command.name
     taken = {other.name.casefold() for other in others}
-    names = (usual if number == 1 else f"{usual[:90]}-{number}" for number in count(1))
+    names = (usual if n == 1 else f"{usual[:NAME_STEM]}-{n}" for n in count(1))
     return next(name for name in names if name.casefold() not in taken)
 
 
 def _fill(target: Vessel, batch: BatchRecord, lots: list[Lot], now: Now) -> None:
     batch.id, at = batches.new_id(batch.name, batch.started), now.steady_at(batch.started)
-    batch.ancestry = batch.ancestry[:MAX_ANCESTRY]
+    batch.ancestry = batch.ancestry[: top_ups.MAX_ANCESTRY]
     if not target.wiring.kind.stores_yeast:
         batch.kg, batch.ph, batch.properties = None, None, {}
     lots = lots or [Lot(at, at)]
@@ -133,34 +137,17 @@ def _fill(target: Vessel, batch: BatchRecord, lots: list[Lot], now: Now) -> None
     target.batch_changed(BatchChange("started"), now, relearn=True)
 
 
-def _top_up(target: Vessel, crop: BatchRecord, lots: list[Lot], now: Now) -> None:
-    batch = target.saved.running
-    assert batch
-    if target.wiring.kind.stores_yeast:
-        target.saved.contents.lots += lots
-        batch.kg = None if batch.kg is None or crop.kg is None else batch.kg + crop.kg
-    elif not batch.ancestry:  # its first pitch: what was typed at the start yields to the facts
-        batch.parent, batch.strain = crop.parent, crop.strain or batch.strain
-        batch.generation = batch.generation if crop.generation is None else crop.generation
-        crop.strain, crop.generation = batch.strain, batch.generation
-    if batch.strain != crop.strain:
-        strains = f"{batch.strain or 'unknown'} + {crop.strain or 'unknown'}".split(" + ")
-        batch.strain = " + ".join(dict.fromkeys(strains))
-    if batch.generation is None or crop.generation is None:
-        batch.generation = None
-    else:
-        batch.generation = max(batch.generation, crop.generation)
-    merged = sorted({*batch.ancestry, *crop.ancestry[1:]}, reverse=True)
-    batch.ancestry = [crop.ancestry[0], *merged][:MAX_ANCESTRY]
-    target.batch_changed(BatchChange("mended"), now)
+def _takes_all(source: Vessel, command: Move) -> bool:
+    batch = source.saved.running
+    return command.kg is None or (batch is not None and command.kg == batch.kg)
 
 
 def _take_from(source: Vessel, command: Move, now: Now) -> str:
     batch = source.saved.running
-    if command.kg is None or (batch and command.kg == batch.kg):
+    if _takes_all(source, command):
         source.change_batch(EndBatch(ended=command.at) if batch else SetState(state="empty"), now)
         return f". {source.name} is now empty"
-    if not batch or batch.kg is None:
+    if not batch or batch.kg is None or command.kg is None:
         return ""
     batch.kg = round(batch.kg - command.kg, 6)
     source.batch_changed(BatchChange("mended"), now)

@@ -8,21 +8,19 @@ from msgspec.structs import replace
 
 from fermwatch.config.growth import GrowthSettings
 from fermwatch.config.kinds import DEFAULTS, KindDefaults
-from fermwatch.config.profiles import FINISHED
 from fermwatch.config.vessel import Limits, VesselSettings
 from fermwatch.contract.quantities import (
     QUANTITIES,
     SHADOW,
-    conversion,
     is_biomass,
-    set_point_of,
-    unit_inside,
 )
-from fermwatch.contract.units import Conversion
 from fermwatch.core.candidates import in_shadow
 from fermwatch.core.expressions.formula import Formula
 from fermwatch.core.expressions.order import read_formulas, take_ready
 from fermwatch.core.model import Predictor, takes_spectra
+from fermwatch.core.sources import Source as Source
+from fermwatch.core.sources import there_is, unit_and_conversion
+from fermwatch.core.wiring_checks import check_control, check_settings
 from fermwatch.models.card import HOURS, Category, Number
 from fermwatch_device.samples import SPECTRUM
 from fermwatch_device.units import same_unit
@@ -35,18 +33,6 @@ FORMULA = "formula"
 
 BATCH_FIELDS = ("strain", "generation")
 """Inputs that a model takes from the batch's own fields."""
-
-
-@dataclass(frozen=True)
-class Source:
-    name: str  # an instrument's label, or a model's name and hash
-    unit: str  # after `conversion`
-    conversion: Conversion | None = None
-    instrument: str | None = None  # the one that it rests on directly
-    model: Predictor | None = None
-    needs: frozenset[str] = frozenset()  # the quantities that it is worked out from
-    formula: Formula | None = None
-    shadow_of: str | None = None  # for a candidate's output: the live quantity
 
 
 @dataclass(frozen=True)
@@ -111,14 +97,14 @@ def wire(
         instrument = spectrometer if takes_spectra(model) else None
         for output in model.card.outputs:
             rival = output.name.removeprefix(SHADOW) if model in shadows else None
-            unit, change = _own_unit(rival or output.name, output.unit)
+            unit, change = unit_and_conversion(rival or output.name, output.unit)
             source = Source(model.source, unit, change, instrument, model, needs, shadow_of=rival)
             _add(sources, output.name, source)
     _add_formulas(waiting, sources, settings)
     for name in _spectra(settings):
         sources.pop(name, None)
-    _check_settings(settings, sources)
-    _check_control(settings, sources)
+    check_settings(settings, sources)
+    check_control(settings, sources)
 
     biomass = [quantity for quantity in sources if is_biomass(quantity)]
     growth = settings.growth
@@ -143,7 +129,7 @@ def check_essentials(wiring: Wiring) -> None:
     for quantity in wiring.kind.essential:
         if quantity in wiring.limits and quantity not in wiring.sources:
             raise ValueError(
-                f"a {wiring.settings.kind} vessel needs {quantity}, but {_there_is(wiring.sources)}"
+                f"a {wiring.settings.kind} vessel needs {quantity}, but {there_is(wiring.sources)}"
                 f'. Give its instrument rename = {{ NAME = "{quantity}" }}, '
                 f"or say limits.{quantity} = false to do without"
             )
@@ -164,7 +150,7 @@ def _measured(settings: VesselSettings) -> tuple[dict[str, Source], str | None]:
                     raise ValueError(
                         f'{label} gives gravity with no unit: add unit = "SG", "°P" or "Brix"'
                     )
-                unit, change = _own_unit(quantity, given_unit)
+                unit, change = unit_and_conversion(quantity, given_unit)
                 _add(sources, quantity, Source(label, unit, change, label))
                 if own == quantity == SPECTRUM:
                     spectrometer = label
@@ -180,13 +166,9 @@ def _add_formulas(
     waiting: dict[str, Formula], sources: dict[str, Source], settings: VesselSettings
 ) -> None:
     for name, formula in take_ready(waiting, sources):
-        unit, change = _own_unit(name, settings.formulas[name].unit)
+        unit, change = unit_and_conversion(name, settings.formulas[name].unit)
         needs = frozenset(formula.inputs)
         _add(sources, name, Source(FORMULA, unit, change, needs=needs, formula=formula))
-
-
-def _own_unit(quantity: str, unit: str) -> tuple[str, Conversion | None]:
-    return unit_inside(quantity, unit), conversion(quantity, unit)
 
 
 def _add(sources: dict[str, Source], quantity: str, source: Source) -> None:
@@ -211,7 +193,9 @@ def _bind(model: Predictor, sources: dict[str, Source], settings: VesselSettings
         name = wanted.name
         if name in sources:
             given = sources[name].unit
-            if isinstance(wanted, Number) and not same_unit(_own_unit(name, wanted.unit)[0], given):
+            if isinstance(wanted, Number) and not same_unit(
+                unit_and_conversion(name, wanted.unit)[0], given
+            ):
                 cause = f"takes {name} in {wanted.unit}, but {sources[name].name} gives {given}"
                 raise ValueError(f"{model.source} {cause}")
         elif name in settings.formulas:
@@ -224,67 +208,9 @@ def _bind(model: Predictor, sources: dict[str, Source], settings: VesselSettings
         ):
             properties.append(name)
         elif name != DAYS and not (model.card.decay and name == HOURS):
-            raise ValueError(f"{model.source} needs {name}, but {_there_is(sources)}")
+            raise ValueError(f"{model.source} needs {name}, but {there_is(sources)}")
     for condition in model.card.conditions:
         if condition.quantity not in sources:
-            cause = f"holds only within a range of {condition.quantity}, but {_there_is(sources)}"
+            cause = f"holds only within a range of {condition.quantity}, but {there_is(sources)}"
             raise ValueError(f"{model.source} {cause}")
     return properties
-
-
-def _check_settings(settings: VesselSettings, sources: dict[str, Source]) -> None:
-    live = [quantity for quantity, limits in settings.limits.items() if not limits.lab]
-    named = [quantity for quantity in (*live, *settings.drift) if quantity not in settings.optional]
-    if settings.growth:
-        named.append(settings.growth.quantity)
-    for quantity in named:
-        if quantity in sources and sources[quantity].shadow_of:
-            raise ValueError(f"{quantity} is a candidate's value, and so can have no settings")
-        if quantity not in sources:
-            hint = ". If only the lab measures it, add lab = true" if quantity in live else ""
-            if DEFAULTS[settings.kind].stores_yeast and quantity in ("dead_cells", "viability"):
-                hint = ". The limit for the lab's counts is pitching.max_dead_cells"
-            raise ValueError(f"it has settings for {quantity}, but {_there_is(sources)}{hint}")
-    measurable = {*sources, *settings.limits, "gravity", "attenuation", FINISHED}
-    for step in (step for steps in settings.profiles.values() for step in steps):
-        if step.until and step.until.quantity not in measurable:
-            raise ValueError(
-                f"step {step.name} ends by {step.until.quantity}, but {_there_is(sources)}. "
-                f"If only the lab measures it, add limits.{step.until.quantity}.lab = true"
-            )
-    for tables in (settings.limits, settings.drift):
-        for quantity, table in tables.items():
-            given = sources[quantity].unit if quantity in sources else ""
-            if not same_unit(_own_unit(quantity, table.unit)[0], given):
-                raise ValueError(f"its settings for {quantity} are in {table.unit}, not {given}")
-
-
-def _check_control(settings: VesselSettings, sources: dict[str, Source]) -> None:
-    taken = {*sources, *settings.limits, *(each.label for each in settings.instruments)}
-    for name in (*map(set_point_of, settings.control), *settings.outputs):
-        if name in taken:
-            raise ValueError(f"{name} is the name of an output or a set point, and of more besides")
-        taken.add(name)
-    for quantity, loop in settings.control.items():
-        if quantity not in sources:
-            raise ValueError(f"it controls {quantity}, but {_there_is(sources)}")
-        if loop.set_point is not None and quantity in settings.limits:
-            _check_within(quantity, loop.set_point, settings.limits[quantity])
-        for step in (step for steps in settings.profiles.values() for step in steps):
-            if quantity in step.set_points:
-                loop.check_set_point(step.set_points[quantity])
-
-
-def _check_within(quantity: str, set_point: float, limits: Limits) -> None:
-    """Outputs stop at the outer limits, so a set point past them could never be held."""
-    for sign, names in ((-1, ("low_low", "low")), (1, ("high_high", "high"))):
-        outer = next((name for name in names if getattr(limits, name) is not None), None)
-        if outer and sign * (set_point - (limit := getattr(limits, outer))) >= 0:
-            raise ValueError(
-                f"control.{quantity}.set_point ({set_point:g}) must be "
-                f"{'below' if sign > 0 else 'above'} limits.{quantity}.{outer} ({limit:g})"
-            )
-
-
-def _there_is(sources: dict[str, Source]) -> str:
-    return f"this vessel has only {', '.join(sources)}" if sources else "this vessel has no values"

@@ -445,3 +445,25 @@ def test_only_the_slurrys_own_rise_in_ph_is_called_one(tmp_path, course, said):
         pi.node.flush(pi.node.tick())
     assert re.match(said, verdict(pi))
     pi.close()
+
+
+@pytest.mark.parametrize("kg", [None, 20])
+def test_a_top_up_that_was_entered_by_mistake_is_undone_even_after_a_restart(crop, kg):
+    pi = crop
+    pi.do("start_batch", vessel="w", name="A7", strain="US-05", generation=2, kg=50)
+    pi.run(60)
+    count(pi, 20, vessel="w")
+    assert "no top-up to undo" in pi.ask("move", vessel="w", to="v", undo=True).message
+    pi.do("move", vessel="w", to="v", kg=kg, override="I am sure")
+    pi.run(2)
+    assert verdict(pi).startswith("do_not_pitch")
+    pi.start()
+    assert "was from w" in pi.ask("move", vessel="x", to="v", undo=True).message
+    pi.do("move", vessel="w", to="v", undo=True)
+    pi.run(2)
+    ours, theirs = pi.latest["v/batch"], pi.latest["w/batch"]
+    assert (ours.strain, ours.generation, ours.kg, ours.ancestry) == ("W-34/70", 4, 100, "")
+    assert (theirs.batch, theirs.state, theirs.kg) == ("A7", "in_use", 50)
+    assert verdict(pi).startswith("fit")
+    assert verdict(pi, "w").startswith("do_not_pitch")
+    assert not pi.ask("move", vessel="w", to="v", undo=True).ok

@@ -146,7 +146,7 @@ class FormulaMonitor(Monitor):
         state, start = self._state, self.context.saved.contents.started
         if state.start not in (None, start):
             state.starts += 1
-        state.start, given = start, self._properties()
+        state.start, given = start, self._properties() if basis.properties else {}
         values = [given.get(name) for name in basis.properties]
         return f"{values} {state.starts if basis.takes_age else ''} {basis.formulas}"
 

@@ -1,6 +1,8 @@
 """The mean, the median or the rate of a value over a span, and how much of that was measured."""
 
 import math
+from bisect import bisect_left, bisect_right
+from operator import attrgetter
 from statistics import median
 
 from msgspec import Struct
@@ -60,19 +62,21 @@ class Window(Struct):
         """`now` is the present value. Nothing from before `start`, the batch's, counts."""
         if now.value is None:
             return now
-        of_batch = [point for point in self.points if point.first >= start]
+        of_batch = self.points[bisect_left(self.points, start, key=attrgetter("first")) :]
         if not of_batch:
             return _too_early(function)
         since = of_batch[-1].last - span
-        points = [point for point in of_batch if point.last > since]
-        measured = sum(min(p.measured, p.last - max(since, start)) for p in points)
+        points = of_batch[bisect_right(of_batch, since, key=attrgetter("last")) :]
+        # Only the first can reach back to before the span or the batch.
+        measured = min(points[0].measured, points[0].last - max(since, start))
+        measured += sum([point.measured for point in points[1:]])
         if function == "rate":
             if measured < LEAST_FOR_RATE * span or len(of_batch) < 2:
                 return _too_early(function)
             points = points if len(points) > 1 else of_batch[-2:]  # slower than the span
             value = _slope(points) * HOUR
         else:
-            value = median(p.value for p in points) if function == "median" else _mean(points)
+            value = median([p.value for p in points]) if function == "median" else _mean(points)
         findings = [(now.status, now.reason)]
         worst = max({point.status for point in points}, key=SEVERITY.__getitem__)
         if worst is not Status.NORMAL:
@@ -93,15 +97,18 @@ class Window(Struct):
 
 
 def _mean(points: list[Point]) -> float:
-    return math.fsum(p.value * p.count for p in points) / sum(p.count for p in points)
+    return math.fsum([p.value * p.count for p in points]) / sum([p.count for p in points])
 
 
 def _slope(points: list[Point]) -> float:
     """By least squares, for each second."""
-    middle = math.fsum(p.t * p.count for p in points) / sum(p.count for p in points)
-    level = _mean(points)
-    spread = sum(p.count * (p.t - middle) ** 2 for p in points)
-    return sum(p.count * (p.t - middle) * (p.value - level) for p in points) / spread
+    middle = math.fsum([p.t * p.count for p in points]) / sum([p.count for p in points])
+    level, spread, joint = _mean(points), 0.0, 0.0
+    for point in points:
+        offset = point.t - middle
+        spread += point.count * offset * offset
+        joint += point.count * offset * (point.value - level)
+    return joint / spread
 
 
 def _too_early(function: str) -> Estimate:

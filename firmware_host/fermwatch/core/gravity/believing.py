@@ -14,6 +14,7 @@ BEACHED = 4.0  # °P: after a sudden fall this large, only another jump ends the
 
 
 def believable(points: Sequence[Point]) -> list[Point]:
+    """Those that can follow from the first level of wort, by a fall that yeast could cause."""
     runs = [run for run in _runs(points) if len(run) > 1]
     first = [value for run in runs for _, value in run if value >= WATER][:FIRST]
     if not first:

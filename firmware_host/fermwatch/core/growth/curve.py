@@ -8,6 +8,9 @@ Array = NDArray[np.float64]
 Interval = tuple[float, float, float]  # the value, and the bounds of its 95 % interval
 
 _USUAL_NOISE = 0.04  # of a cell count or a dry weight, until the batch shows its own
+_FOR_NOISE, _FOR_FIXED_NOISE = 8, 12  # points that show it, and that show a probe's fixed error
+_SPIKE = 4  # times the noise
+_SIGMA_PER_MEDIAN = 1.4826  # of the size of normal errors
 
 
 class Curve(msgspec.Struct, frozen=True):
@@ -22,16 +25,16 @@ class LogCurve:
         self.hours, values = np.array(curve.hours), np.array(curve.values)
         self.logs = np.log(values)
         self.noise = np.full(len(values), _USUAL_NOISE)
-        if len(values) >= 8:
+        if len(values) >= _FOR_NOISE:
             recent = _scatter(self.hours, self.logs)[len(values) // 3 :]
             relative = (3 * _USUAL_NOISE + len(recent) * _sigma(recent)) / (3 + len(recent))
             self.noise[:] = relative
-        if len(values) >= 12:  # a probe's error does not shrink with its reading
+        if len(values) >= _FOR_FIXED_NOISE:  # a probe's error does not shrink with its reading
             absolute = _sigma(_scatter(self.hours, values)[: len(values) // 3])
             self.noise = np.maximum(self.noise, absolute / np.maximum(_despiked(values), absolute))
         # Only what is far out is replaced, or the errors of neighbours would be correlated.
         smooth = _despiked(self.logs)
-        self.logs = np.where(abs(self.logs - smooth) > 4 * self.noise, smooth, self.logs)
+        self.logs = np.where(abs(self.logs - smooth) > _SPIKE * self.noise, smooth, self.logs)
 
     def slope(self, span: float) -> tuple[float, float]:
         """The specific rate over the last `span` hours or three points, and its standard error."""
@@ -51,7 +54,7 @@ def _scatter(hours: Array, values: Array) -> Array:
 
 
 def _sigma(scatter: Array) -> float:
-    return 1.4826 * float(np.sort(scatter)[len(scatter) // 2])
+    return _SIGMA_PER_MEDIAN * float(np.sort(scatter)[len(scatter) // 2])
 
 
 def _despiked(values: Array) -> Array:

@@ -9,6 +9,9 @@ import numpy as np
 from fermwatch.core.growth.curve import Curve, LogCurve
 from fermwatch_device.durations import HOUR, spoken
 
+_NEAR_TARGET = 0.95  # of the target: a batch that stops here has not stalled
+_PAST_END = 1.1  # of a good batch's length, up to which it is compared with
+
 
 class Aim(NamedTuple):
     level: float
@@ -20,7 +23,7 @@ def short_of(
 ) -> Aim | None:
     """What the batch has yet to reach. Once it has, a later decline is no shortfall."""
     if target:
-        enough, aim = 0.95 * target, f"the target of {target:g}"
+        enough, aim = _NEAR_TARGET * target, f"the target of {target:g}"
     elif peaks := [_peak(other) for other in good if len(other.values) > 1]:
         enough, aim = min(peaks) * (1 - tolerance), f"the {min(peaks):.3g} of good batches"
     else:
@@ -38,7 +41,9 @@ def straying(
 ) -> str | None:
     """A message if it lies outside all good batches, even had they run a little fast or slow."""
     now = batch.hours[-1]
-    good = [each for each in good if each.hours and each.hours[0] <= now <= 1.1 * each.hours[-1]]
+    good = [
+        each for each in good if each.hours and each.hours[0] <= now <= _PAST_END * each.hours[-1]
+    ]
     if not good:
         return None
     # Two points must be clearly outside to raise the alarm, and two well inside to end it.

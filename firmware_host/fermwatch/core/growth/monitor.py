@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from fermwatch.contract.messages import Event, Growth
 from fermwatch.core.growth.curve import Curve
 from fermwatch.core.growth.state import GrowthFinding, GrowthState
-from fermwatch.core.growth.tracking import SOUND, Standing, curve, follow, rescale
+from fermwatch.core.growth.tracking import SOUND, Reliability, curve, follow, rescale
 from fermwatch.core.monitor import BatchChange, Context, Monitor
 from fermwatch.core.now import Now
 from fermwatch.core.values import Present
@@ -56,11 +56,11 @@ class GrowthMonitor(Monitor):
         raw = value - (estimate.correction or 0.0)
         self._join_sources(raw, age)
         age = state.grown = max(state.grown, age)  # a corrected clock must not turn it back
-        standing = SOUND
+        reliability = SOUND
         if estimate.status is Status.OFF_SPEC or estimate.correction:
             scale = value / raw if min(value, raw) > 0 else 1.0
-            standing = Standing(estimate.is_suspect, estimate.has(Cause.PROVISIONAL), scale)
-        found = follow(state.batch, self._settings, age, raw, state.good, standing)
+            reliability = Reliability(estimate.is_suspect, estimate.has(Cause.PROVISIONAL), scale)
+        found = follow(state.batch, self._settings, age, raw, state.good, reliability)
         if found is self._published:
             return
         self._publish(found, now)

@@ -10,6 +10,8 @@ from fermwatch.core.growth.curve import Array, LogCurve
 from fermwatch.core.growth.state import GrowthState, Phase
 
 _SETTING_IN = 1.3  # the factor by which values have surely risen in the second half of a lag
+_RECENT_SHARES = 0.15, 0.25, 0.35, 0.5  # of the time that growth has lasted: spans for a slope
+_LITTLE = 0.2  # the gain in log biomass, in as long again, under which growth has stopped
 _CLEAR = 2.5  # times a probe's usual fall from one point to the next, by which growth must rise
 
 
@@ -64,7 +66,7 @@ def _has_stopped(curve: LogCurve, began: float, doubted: float | None = None) ->
         return False
     sound = math.inf if doubted is None else curve.hours[-1] - doubted
     gained = curve.logs.max() - np.interp(began, curve.hours, curve.logs)
-    slopes = (curve.slope(s * lasted) for s in (0.15, 0.25, 0.35, 0.5) if s * lasted < sound)
+    slopes = (curve.slope(s * lasted) for s in _RECENT_SHARES if s * lasted < sound)
     # Growth in a straight line would gain 1 by this measure, and exponential growth `gained`.
-    little = 0.2 * min(gained, 1) / lasted
+    little = _LITTLE * min(gained, 1) / lasted
     return any(slope < little and slope + 2 * error < 4 * little for slope, error in slopes)

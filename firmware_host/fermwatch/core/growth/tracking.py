@@ -18,10 +18,15 @@ from fermwatch_device.durations import HOUR, MINUTE, spoken
 
 _MOST_POINTS, _READINGS_PER_POINT = 72, 15
 _REAL_GROWTH = 0.1  # of the level that the batch should reach
+_POINTS_IN_AGE = 40  # a point stands for this part of the batch's age, within the next two
+_SHORTEST_POINT, _LONGEST_POINT = 5 * MINUTE, HOUR
+_LATELY = 0.15  # of the time since growth began: the span of the rate, outside the growth phase
+_SIGMAS = 1.96  # in half of a 95 % interval
+_VAGUE_RATE = 20  # no doubling time is given if the rate may be this many times lower
 _ARRIVED = (0.0, 0.0, 0.0)
 
 
-class Standing(NamedTuple):
+class Reliability(NamedTuple):
     """How far a value can be relied on."""
 
     suspect: bool = False  # beyond its model's range, say. It cannot show that growth has ended
@@ -29,7 +34,7 @@ class Standing(NamedTuple):
     scale: float = 1.0  # from the value to the corrected one
 
 
-SOUND = Standing()
+SOUND = Reliability()
 
 
 def follow(
@@ -38,16 +43,16 @@ def follow(
     t: float,
     value: float,
     good: Sequence[Curve],
-    standing: Standing = SOUND,
+    reliability: Reliability = SOUND,
 ) -> GrowthFinding:
     """Take in a value at `t` seconds into the batch. The answer is the same object until news.
 
     The value is without its correction, so that applying one puts no step in the curve.
     """
-    if _gather(state, t, value, standing.suspect) and len(state.hours) >= 3:
-        state.scale = standing.scale
+    if _gather(state, t, value, reliability.suspect) and len(state.hours) >= 3:
+        state.scale = reliability.scale
         found = _assess(state, settings, t / HOUR, good)
-        state.growth = _earned(found, state, standing)
+        state.growth = _earned(found, state, reliability)
     return state.growth
 
 
@@ -62,21 +67,21 @@ def rescale(state: GrowthState, factor: float) -> None:
     state.plateau *= factor
 
 
-def _earned(found: GrowthFinding, state: GrowthState, standing: Standing) -> GrowthFinding:
+def _earned(found: GrowthFinding, state: GrowthState, reliability: Reliability) -> GrowthFinding:
     """Leaves out what the values are too doubtful to support."""
     before = state.growth
     if state.doubted is not None and state.doubted >= state.hours[-2]:
         arrived = found.time_to_target if found.time_to_target == _ARRIVED else None
         stalled = before.stalled or found.stalled
         return GrowthFinding(None, None, arrived, None, found.phase, stalled, before.strayed)
-    if standing.provisional:
+    if reliability.provisional:
         return msgspec.structs.replace(found, time_to_target=None, time_to_plateau=None)
     return found
 
 
 def _gather(state: GrowthState, t: float, value: float, suspect: bool) -> bool:
     """Whether this value completes a point."""
-    width = min(max(t / 40, 5 * MINUTE), HOUR)
+    width = min(max(t / _POINTS_IN_AGE, _SHORTEST_POINT), _LONGEST_POINT)
     gap = math.inf if state.last_point is None else t - state.last_point
     if gap < width:
         if gap * _READINGS_PER_POINT >= width * len(state.readings):
@@ -113,14 +118,14 @@ def _assess(
     if phase == "growth":
         forecast, late = Continuations(logs, good), now - state.hours[-1]
         rate = forecast.rate()
-        if rate[1] > rate[0] / 20:
+        if rate[1] > rate[0] / _VAGUE_RATE:
             doubling = math.log(2) / rate[0], math.log(2) / rate[2], math.log(2) / rate[1]
         to_plateau = _sooner(forecast.time_to_plateau(), late)
         if settings.target:
             to_target = _sooner(forecast.time_to(settings.target), late)
     elif phase:
-        slope, error = logs.slope(0.15 * (now - state.began))
-        rate = slope, slope - 1.96 * error, slope + 1.96 * error
+        slope, error = logs.slope(_LATELY * (now - state.began))
+        rate = slope, slope - _SIGMAS * error, slope + _SIGMAS * error
         to_plateau = _ARRIVED if phase == "stationary" else None
     if settings.target and min(batch.values[-2:]) >= settings.target:
         to_target = _ARRIVED

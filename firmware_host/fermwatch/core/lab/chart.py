@@ -7,9 +7,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from fermwatch.contract.messages import Event, Reading, epoch_seconds
 from fermwatch_device.durations import MINUTE
 
-WINDOW, ENOUGH, LEAST = 20, 10, 5
+WINDOW = 20  # lab results that a chart keeps
+ENOUGH, LEAST = 10, 5  # to show a bias, and to show one that is past the warning limit
+WARNING, ACTION = 2, 3  # limits, in units of the model's validation error
+NEGLIGIBLE = 0.01  # a bias, in the same unit
+RUN = 9  # results in a row on one side
 # Results this close in time and in value are of one sample.
 REPEAT_TIME, REPEAT_SHARE = 5 * MINUTE, 0.02
 # Student's t at 0.975, by degrees of freedom.
@@ -85,6 +90,16 @@ class Chart(Struct):
         self.predictions = {at: known[at] for at, _ in self.errors if at in known}
 
 
+def point_of(chart: Chart, then: Reading, result: Event) -> Point:
+    """`then` is the prediction from when the sample was drawn."""
+    assert then.value is not None and result.value is not None
+    added = then.correction or chart.unstated_offset(epoch_seconds(then.ts))
+    raw = then.value - added
+    lower, upper = then.lower, then.upper
+    covered = lower is not None and upper is not None and lower <= result.value + added <= upper
+    return Point(epoch_seconds(result.ts), raw - result.value, raw, covered)
+
+
 def _one_for_each_sample(points: Sequence[Point]) -> list[Point]:
     """A result that is entered twice, or a sample that is analysed twice, is no more evidence."""
     kept: list[Point] = []
@@ -110,9 +125,9 @@ def is_biased(errors: Sequence[float], expected: float) -> bool:
         return False
     bias = abs(fmean(errors))
     return (
-        (count >= ENOUGH or bias > 2 * expected)
+        (count >= ENOUGH or bias > WARNING * expected)
         and bias * math.sqrt(count) > T_LIMIT[count - 1] * stdev(errors)
-        and bias > 0.01 * expected
+        and bias > NEGLIGIBLE * expected
     )
 
 
@@ -122,12 +137,12 @@ def finding(errors: Sequence[float], expected: float) -> str:
         bias = fmean(errors)
         return f"Reads {abs(bias):.3g} too {'high' if bias > 0 else 'low'} on {count} lab results"
     for sign in (1, -1):
-        recent = [sign * error for error in errors[-9:]]
-        if recent and recent[-1] > 3 * expected:
+        recent = [sign * error for error in errors[-RUN:]]
+        if recent and recent[-1] > ACTION * expected:
             return "The last lab result is past the action limit: check the sample, then the optics"
-        if sum(error > 2 * expected for error in recent[-3:]) >= 2:
+        if sum(error > WARNING * expected for error in recent[-3:]) >= 2:
             return "Two of the last three lab results are past the warning limit"
-        if len(recent) == 9 and min(recent) > 0:
+        if len(recent) == RUN and min(recent) > 0:
             return "The last nine lab results all lie on one side"
     if count >= ENOUGH:
         return f"No significant bias on {count} lab results"

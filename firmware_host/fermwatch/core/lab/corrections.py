@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 
 from msgspec.structs import replace
 
-from fermwatch.core.lab.chart import T_LIMIT, Correction, Point
+from fermwatch.core.lab.chart import T_LIMIT, Chart, Correction, Point, is_biased
 from fermwatch.core.values import worsened
 from fermwatch.models.estimate import Estimate
 from fermwatch_device.status import Status
@@ -16,8 +16,30 @@ UNEXPLAINED = 0.25  # of an offset. Its cause is not known, so it may change by 
 REACH = 0.1  # of the range of the supporting results, by which it holds beyond them
 
 
-def supported_by(points: Sequence[Point], expected: float) -> Correction | None:
-    """From the running batch's results. `expected` is the model's own validation error."""
+def offer(chart: Chart, started: float, expected: float) -> Correction | None:
+    """A new one for the batch that began at this wall time. `expected` is the model's RMSE."""
+    own = chart.points(started)
+    found = _supported_by(own, expected)
+    if found is None or (chart.correction and found.offset == chart.correction.offset):
+        return None
+    return reviewed(found, own, expected)
+
+
+def present_errors(chart: Chart, started: float, expected: float) -> list[float]:
+    """Those that say how good the present values are.
+
+    They are the running batch's, if it has a correction or a bias of its own. Otherwise all.
+    """
+    own = chart.distinct_errors(started)
+    if correction := chart.correction:
+        outside = {p.at for p in chart.points() if not correction.holds_for(p.predicted)}
+        return [error + (0 if at in outside else correction.offset) for at, error in own.items()]
+    if is_biased(list(own.values()), expected):
+        return list(own.values())
+    return list(chart.distinct_errors().values())
+
+
+def _supported_by(points: Sequence[Point], expected: float) -> Correction | None:
     if len(points) < LEAST_IN_BATCH:
         return None
     errors, count = [point.error for point in points], len(points)

@@ -6,9 +6,9 @@ from statistics import fmean, stdev
 from msgspec import Struct
 
 from fermwatch.contract.commands import Correct
-from fermwatch.contract.messages import Bias, Event, Reading, epoch_seconds
+from fermwatch.contract.messages import Bias, Event, epoch_seconds
 from fermwatch.core.lab import corrections
-from fermwatch.core.lab.chart import Chart, Correction, Point, finding, is_biased, rms
+from fermwatch.core.lab.chart import Chart, Correction, finding, is_biased, point_of, rms
 from fermwatch.core.lab.trust import Contest, contest, review_trust
 from fermwatch.core.monitor import BatchChange, Context, Monitor, ResultChange
 from fermwatch.core.now import Now
@@ -47,7 +47,7 @@ class BiasMonitor(Monitor):
                 context.borne_out.add(quantity)
         self.adjusts = self.follows = list(self._charts)
         self.topics = [f"bias/{quantity}" for quantity in self._charts]
-        self._corrected: set[str] = set()  # those whose last value was
+        self._corrected: set[str] = set()  # quantities whose last value was corrected
 
     @classmethod
     def applies(cls, wiring: Wiring) -> bool:
@@ -85,7 +85,7 @@ class BiasMonitor(Monitor):
             if change.added and change.added.quantity == measured:
                 for then in (change.reading, change.shadow):
                     if then and then.value is not None and then.source == chart.source:
-                        chart.add(_point(chart, then, change.added))
+                        chart.add(point_of(chart, then, change.added))
         for quantity in changed:
             self._review(quantity, now)
 
@@ -107,7 +107,7 @@ class BiasMonitor(Monitor):
         quantity = command.quantity
         if self._measured.get(quantity) != quantity:
             raise ValueError(f"No live model of this vessel predicts {quantity}")
-        chart = self._charts[quantity]
+        chart, expected = self._charts[quantity], self._outputs[quantity].validation["rmse"]
         if command.undo:
             if not chart.correction:
                 raise ValueError(f"{quantity} has no correction")
@@ -116,7 +116,7 @@ class BiasMonitor(Monitor):
             if chart.correction:
                 raise ValueError(f"{quantity} is corrected already, and has no significant bias")
             raise ValueError(f"No correction is on offer: {quantity} has no significant bias")
-        elif offer := self._offer(quantity, now):
+        elif offer := corrections.offer(chart, self._started(now), expected):
             chart.correction = offer
             done = f"{quantity} is now corrected by {offer.offset:+.3g}, {corrections.where(offer)}"
         else:
@@ -143,10 +143,12 @@ class BiasMonitor(Monitor):
                 chart.correction = still
             else:
                 self._end_correction(quantity, "too few lab results support it", now)
-        errors = self._errors(quantity, now)
+        errors = corrections.present_errors(chart, self._started(now), expected)
         chart.significant = is_biased(errors, expected)
         offset = chart.correction.offset if chart.correction else 0.0
-        offer = self._offer(quantity, now) if chart.significant else None
+        offer = (
+            corrections.offer(chart, self._started(now), expected) if chart.significant else None
+        )
         message = Bias(
             ts=now.ts,
             quantity=quantity,
@@ -172,30 +174,6 @@ class BiasMonitor(Monitor):
             message.provisional = bool(lacking)
             message.message += f". Provisional: {lacking}" if lacking else ". The lab bears it out"
         self.context.send(message)
-
-    def _errors(self, quantity: str, now: Now) -> list[float]:
-        """Those that say how good the present values are.
-
-        They are the running batch's, if it has a correction or a bias of its own. Otherwise all.
-        """
-        chart, started = self._charts[quantity], self._started(now)
-        own = chart.distinct_errors(started)
-        if correction := chart.correction:
-            outside = {p.at for p in chart.points() if not correction.holds_for(p.predicted)}
-            return [
-                error + (0 if at in outside else correction.offset) for at, error in own.items()
-            ]
-        if is_biased(list(own.values()), self._outputs[quantity].validation["rmse"]):
-            return list(own.values())
-        return list(chart.distinct_errors().values())
-
-    def _offer(self, quantity: str, now: Now) -> Correction | None:
-        chart, expected = self._charts[quantity], self._outputs[quantity].validation["rmse"]
-        own = chart.points(self._started(now))
-        offer = corrections.supported_by(own, expected)
-        if offer is None or (chart.correction and offer.offset == chart.correction.offset):
-            return None
-        return corrections.reviewed(offer, own, expected)
 
     def _review_trust(self, quantity: str, now: Now) -> str | None:
         chart, borne_out = self._charts[quantity], self.context.borne_out
@@ -238,12 +216,3 @@ class BiasMonitor(Monitor):
         self.context.send(
             Event(ts=now.ts, kind="model", message=text, entered=now.ts, quantity=quantity)
         )
-
-
-def _point(chart: Chart, then: Reading, result: Event) -> Point:
-    assert then.value is not None and result.value is not None
-    added = then.correction or chart.unstated_offset(epoch_seconds(then.ts))
-    raw = then.value - added
-    lower, upper = then.lower, then.upper
-    covered = lower is not None and upper is not None and lower <= result.value + added <= upper
-    return Point(epoch_seconds(result.ts), raw - result.value, raw, covered)

@@ -13,7 +13,7 @@ from fermwatch.models.estimate import Cause, Doubt, Estimate
 from fermwatch_device.durations import DAY
 from fermwatch_device.status import Status
 
-SOUND = Estimate(None)
+_SOUND = Estimate(None)
 
 
 class Inputs(NamedTuple):
@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
 
 def gather(model: Predictor, context: Context, now: Now) -> Inputs:
     values: list[float | str] = []
-    state = SOUND
+    state = _SOUND
     for wanted in model.scalar_inputs[:1] if model.card.decay else model.scalar_inputs:
         name = wanted.name
         if present := context.values.present.get(name):

@@ -1,34 +1,16 @@
 """Gives each step's set points and limits, and moves on when a step has ended."""
 
-from collections.abc import Iterator
-
-from msgspec import Struct
-
-from fermwatch.config.profiles import EndCondition, Step
+from fermwatch.config.profiles import Step
 from fermwatch.contract.messages import Event, ProfileStep, timestamp
 from fermwatch.contract.quantities import QUANTITIES
 from fermwatch.core.facts.baseline import Bounds, bounds_of, is_beyond
 from fermwatch.core.monitor import BatchChange, Context, Monitor
 from fermwatch.core.now import Downtime, Now
+from fermwatch.core.profiles.ending import good_value, how_it_ends, why_ended
+from fermwatch.core.profiles.position import Position
 from fermwatch.core.wording import named_amount
-from fermwatch_device.durations import MINUTE, spoken
-from fermwatch_device.status import Status
 
-HELD = 10 * MINUTE  # for which a condition must hold, which also leaves time to mend a slip
 NEAR = 0.02  # of a set point, for a quantity with no deadband: a value this close has arrived
-
-
-class Position(Struct):
-    """Where a batch stands in its profile. Times are steady."""
-
-    profile: str | None = None
-    step: str | None = None
-    since: float = 0.0
-    user: str | None = None
-    ramp_from: dict[str, float] = {}
-    earlier: dict[str, Bounds] = {}  # the limits before this step, until the value is in its own
-    moving: set[str] = set()  # quantities that have yet to reach a new set point
-    met_since: float | None = None
 
 
 class ProfileMonitor(Monitor):
@@ -52,13 +34,12 @@ class ProfileMonitor(Monitor):
                 f"This vessel has no profile {name!r}, only {', '.join(self._profiles)}"
             )
         steps = {each.name: each for each in self._profiles[name]}
-        chosen = (
-            steps.get(step)
-            if step
-            else self._next()
-            if profile is None
-            else steps[next(iter(steps))]
-        )
+        if step:
+            chosen = steps.get(step)
+        elif profile:
+            chosen = self._profiles[name][0]
+        else:
+            chosen = self._next()
         if chosen is None:
             cause = f"It has no step {step!r}" if step else "There is no next step"
             raise ValueError(f"{cause}. The steps of {name} are: {', '.join(steps)}")
@@ -98,7 +79,9 @@ class ProfileMonitor(Monitor):
         if step := self._step():
             self.context.alarms.clear(self._lost, now)
             self._note_arrivals(step, now)
-            if (following := self._next()) and (why := self._ended(step, now)):
+            if (following := self._next()) and (
+                why := why_ended(step, self._at, self.context, now)
+            ):
                 self._enter(str(self._at.profile), following, None, now)
                 message = f"Began step {following.name}, since {why}"
                 self.context.send(Event(ts=now.ts, kind="phase", message=message, entered=now.ts))
@@ -128,16 +111,12 @@ class ProfileMonitor(Monitor):
         at.earlier = {q: dict(context.facts.bounds(q)) for q in step.limits} if self._step() else {}
         at.moving = {q for q, level in step.set_points.items() if before.get(q) != level}
         starts = {
-            q: _ramp_start(before.get(q), self._value(q), step.set_points[q]) for q in at.moving
+            q: _ramp_start(before.get(q), good_value(context, q), step.set_points[q])
+            for q in at.moving
         }
         at.ramp_from = {q: start for q, start in starts.items() if start is not None}
-        at.profile, at.step, at.since, at.user, at.met_since = (
-            profile,
-            step.name,
-            now.steady,
-            user,
-            None,
-        )
+        at.profile, at.step, at.user = profile, step.name, user
+        at.since, at.met_since = now.steady, None
         self._apply(now)
         self._publish(now)
 
@@ -149,7 +128,7 @@ class ProfileMonitor(Monitor):
         if elapsed < step.ramp:
             return
         for quantity in [*at.earlier, *at.moving]:
-            if (value := self._value(quantity)) is None:
+            if (value := good_value(self.context, quantity)) is None:
                 continue
             target, own = step.set_points.get(quantity, value), self._bounds(step, quantity)
             known = QUANTITIES.get(quantity)
@@ -161,46 +140,9 @@ class ProfileMonitor(Monitor):
             if not any(is_beyond(s, each, bound) for s, bound in own.items() for each in around):
                 at.earlier.pop(quantity, None)
 
-    def _ended(self, step: Step, now: Now) -> str | None:
-        at, elapsed = self._at, now.steady - self._at.since
-        if step.at_most is not None and elapsed >= step.at_most:
-            return f"{step.name} may last {spoken(step.at_most)} at most"
-        if step.until is None:
-            over = step.lasts is not None and elapsed >= step.lasts
-            return f"{step.name} has lasted {spoken(elapsed)}" if over else None
-        if not self._holds(step.until):
-            at.met_since = None
-            return None
-        at.met_since = now.steady if at.met_since is None else at.met_since
-        over = now.steady - at.met_since >= HELD and elapsed >= max(step.lasts or 0.0, step.ramp)
-        return step.until.text if over else None
-
-    def _holds(self, condition: EndCondition) -> bool:
-        context, quantity = self.context, condition.quantity
-        if quantity in context.worked_out:
-            return condition.holds(context.worked_out[quantity])
-        if quantity == "gravity":  # its monitor does not believe the readings
-            return False
-        if quantity in context.wiring.sources:
-            value = self._value(quantity)
-            return value is not None and condition.holds(value)
-        results = context.facts.results(quantity)
-        return (
-            bool(results)
-            and results[-1].at >= self._at.since
-            and condition.holds(results[-1].value)
-        )
-
-    def _value(self, quantity: str) -> float | None:
-        present = self.context.values.present.get(quantity)
-        doubtful = not present or present.estimate.status is Status.OFF_SPEC
-        return None if doubtful else self.context.values.value(quantity)
-
     def _bounds(self, step: Step, quantity: str) -> Bounds:
-        limits, baseline = (
-            self.context.wiring.limits[quantity],
-            self.context.facts.baseline(quantity),
-        )
+        limits = self.context.wiring.limits[quantity]
+        baseline = self.context.facts.baseline(quantity)
         return bounds_of(limits, baseline) | step.limits.get(quantity, {})
 
     def _apply(self, now: Now | None) -> None:
@@ -232,7 +174,7 @@ class ProfileMonitor(Monitor):
             message.profile, message.step, message.user = at.profile, step.name, at.user
             message.since = timestamp(now.wall_at(at.since))
             message.next = following.name if following else None
-            message.ends = " ".join(_ending(step)) if following else "with the batch"
+            message.ends = how_it_ends(step) if following else "with the batch"
             message.set_points = ", ".join(
                 named_amount(q, v, wiring.unit(q)) for q, v in step.set_points.items()
             )
@@ -254,14 +196,3 @@ def _wider(new: Bounds, old: Bounds) -> Bounds:
         for suffix, bound in new.items()
         if suffix in old
     }
-
-
-def _ending(step: Step) -> Iterator[str]:
-    if step.until:
-        yield f"when {step.until.text}"
-    if step.lasts is not None:
-        yield f"{'and not before' if step.until else 'after'} {spoken(step.lasts)}"
-    if step.until is None and step.lasts is None:
-        yield "by hand"
-    if step.at_most is not None:
-        yield f"or after {spoken(step.at_most)}"
