@@ -162,7 +162,7 @@ def text():
         for points in (18, 256):
             axis, x, od, batch = broth(range(6), points, 20)
             path = Path(folder, f"{points}.onnx")
-            Calibrator("pls").fit(x, od, batch).save(path, axis, "od600", simulated=True)
+            Calibrator().fit(x, od, batch).save(path, axis, "od600", simulated=True)
             spectra = broth(range(10, 20), points, 1000)[1]
             for share in (0.1, 0.01):
                 damaged, found, doubted = through_a_bad_line(load_model(path), spectra, share)

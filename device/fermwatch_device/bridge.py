@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 MAX_SPOOLED = 50_000  # five weeks of a spectrum a minute
 RETRY = 1.0  # seconds
+_MOST_BITS = 12  # that a byte takes on the line
 
 
 class Spool:
@@ -81,7 +82,7 @@ class Bridge:
                 if isinstance(sample, Spectrum):
                     self._spool.add(sample, sample.id)
                     log.info("Read %s", self._watcher.last_file)
-        except InstrumentError as error:
+        except (InstrumentError, OSError) as error:  # after a full disk, the spectrum comes again
             self._fault = Fault(f"The bridge says: {error}")
             self._tell(str(error))
             time.sleep(RETRY)
@@ -101,8 +102,8 @@ class Bridge:
 
     def _deliver(self, spectrum: Spectrum, id: int) -> bool:
         frame = link.encode(spectrum, id)
-        # A write returns before its bytes are on the wire, at up to 12 bits each.
-        deadline = time.monotonic() + 12 * len(frame) / self._line.settings.baud + RETRY
+        # A write returns before its bytes are on the wire.
+        deadline = time.monotonic() + _MOST_BITS * len(frame) / self._line.settings.baud + RETRY
         self._line.write(frame)
         while (left := deadline - time.monotonic()) > 0:
             if link.Frame(id, None) in self._decoder.feed(self._line.read(left)):
@@ -113,7 +114,7 @@ class Bridge:
         return False
 
     def _tell(self, trouble: str) -> None:
-        """Each change, once."""
+        """Logs each new trouble once. An empty one means that all is well again."""
         if trouble != self._trouble:
             self._trouble = trouble
             log.warning(

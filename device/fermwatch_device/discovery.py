@@ -14,15 +14,15 @@ LINKS = Path("/dev/serial")
 
 
 @dataclass(frozen=True)
-class Found:
+class SerialPort:
     name: str  # one that survives a reboot, where there is one
     device: str
     description: str
 
 
-def serial_ports(links: Path = LINKS) -> list[Found]:
+def serial_ports(links: Path = LINKS) -> list[SerialPort]:
     return [
-        Found(
+        SerialPort(
             stable_name(port.device, bool(port.serial_number), links),
             port.device,
             port.product or "",

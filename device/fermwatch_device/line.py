@@ -1,4 +1,4 @@
-"""A serial port with deadlines that hold, which opens itself when it is used."""
+"""A serial port that opens itself when it is used, and never waits past a deadline."""
 
 import errno
 import os

@@ -14,6 +14,9 @@ Step = Callable[[Floats], Floats]
 _FULL_SCALE = {"transmittance": 1, "%transmittance": 100, "reflectance": 1, "%reflectance": 100}
 ABSURD = 1e14  # beyond any detector's counts; misread bytes give values like 1e31
 _GAP = 8  # times a spectrum's usual step
+_NM_TIMES_WAVENUMBER = 1e7
+_SAME_POINT = 0.01  # of a step, by which two axes may differ and yet have the same points
+_MAX_GAIN = 2  # by which interpolating may magnify the noise
 
 
 class Mismatch(ValueError):
@@ -32,7 +35,7 @@ def regrid(given: Axis, wanted: Axis) -> Step:
     """
     units = {given.unit, wanted.unit}
     with np.errstate(divide="ignore"):
-        reciprocal = 1e7 / given.points
+        reciprocal = _NM_TIMES_WAVENUMBER / given.points
     if RAMAN in units:
         candidates = [] if "nm" in units else [given.points]
     elif "" in units:
@@ -64,7 +67,7 @@ def _picking(x: Floats, order: NDArray[np.intp], wanted: Floats) -> Step | None:
         for a, b in ((found, wanted), (wanted, found))
         for digits in (0, 1)
     )
-    if not rounded and (np.abs(found - wanted) > 0.01 * np.gradient(x)[nearest]).any():
+    if not rounded and (np.abs(found - wanted) > _SAME_POINT * np.gradient(x)[nearest]).any():
         return None
     index = order[nearest]
     if (np.diff(index) == 1).all():
@@ -88,7 +91,7 @@ def _interpolating(x: Floats, order: NDArray[np.intp], wanted: Floats, steps: Fl
             weights[i] *= (at - x[near[j]]) / (x[near[i]] - x[near[j]])
     # On very uneven points a cubic would magnify the noise.
     straight = (near == left) * (1 - share) + (near == left + 1) * share
-    weights = np.where(np.abs(weights).sum(0) > 2, straight, weights)
+    weights = np.where(np.abs(weights).sum(0) > _MAX_GAIN, straight, weights)
     index = order[near]
     return lambda values: np.einsum("...ij,ij->...j", values.take(index, axis=-1), weights)
 

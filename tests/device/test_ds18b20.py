@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fermwatch_device.driver import Station
 from fermwatch_device.drivers.ds18b20 import parse
 from fermwatch_device.emulators.ds18b20 import crc8, w1_slave
 from fermwatch_device.errors import InstrumentError
+from rig.bench import instrument
 
 
 def file(scratchpad, thousandths, verdict="YES"):
@@ -44,3 +46,12 @@ def test_a_changed_file_gives_the_same_reading_or_none(sixteenths, at, inserted)
     with suppress(InstrumentError):
         changed = parse(content[:at] + inserted + content[at + 1 :])
         assert changed == pytest.approx(sixteenths / 16, abs=0.002)
+
+
+def test_a_jump_counts_only_once_a_second_reading_confirms_it(tmp_path):
+    driver = instrument("ds18b20", path=tmp_path).make_driver(Station(tmp_path))
+    driver._read = iter([3.0, 3.0, 3.5, 67.5, 3.5, 20.0, 20.5]).__next__
+    assert [next(driver.poll())[0].value for _ in range(2)] == [3.0, 3.5]
+    with pytest.raises(InstrumentError, match="jump about"):
+        next(driver.poll())
+    assert next(driver.poll())[0].value == 20.5

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import pytest
 
+from fermwatch.contract.messages import Reading
 from fermwatch.models.runner import load_model
 from fermwatch_device.drivers.modbus import Register
 from fermwatch_device.emulators.ds18b20 import Ds18b20Emulator
@@ -14,7 +15,10 @@ from fermwatch_device.emulators.faults import Faults
 from fermwatch_device.emulators.modbus import ArcSensor, MappedSensor, ModbusBus
 from fermwatch_device.emulators.plant import Fermenter
 from fermwatch_device.emulators.streaming import SpectrumLinkEmulator, SpectrumTextEmulator
+from rig.bench import instrument
+from rig.core import Tank
 from rig.daemon import Daemon
+from rig.scripted import scripted
 from rig.waiting import until
 
 OD_MODEL = files("fermwatch.demo") / "models" / "od.onnx"
@@ -89,3 +93,16 @@ def test_every_driver_survives_a_bad_line(tmp_path, broker, listener):
         given = [one["value"] for one in readings(driver) if one["value"] is not None]
         assert given == pytest.approx([true] * len(given), abs=tolerance), driver
         assert given[-1] == pytest.approx(true, rel=1e-5), driver
+
+
+def test_what_is_predicted_from_a_line_that_damages_spectra_is_off_spec(tmp_path):
+    shutil.copy(OD_MODEL, tmp_path / "od.onnx")
+    vessel = 'simulated = true\nmodels = ["od.onnx"]\n'
+    vessel += 'instruments = [{ driver = "spectrum-text", name = "spectrum-link", port = "a" }]'
+    tank, driver = Tank(tmp_path, vessel), scripted(instrument("spectrum-text", "a"))
+    line = SpectrumTextEmulator(tmp_path).encode(Fermenter().spectrum(36_000))
+    for spectrum in driver.receive(line + 2 * line.replace(b".", b"/", 1) + line):
+        tank.run(1, spectrum=spectrum)
+    before, after = tank.said(Reading, quantity="od600")
+    assert (before.status, after.status) == ("NORMAL", "OFF_SPEC")
+    assert "no checksum" in after.reason

@@ -12,7 +12,7 @@ from threading import Event, Lock, Thread
 from typing import Any
 from urllib.parse import quote
 
-from fermwatch_device.acquisition.member import Member
+from fermwatch_device.acquisition.polled import PolledInstrument
 from fermwatch_device.acquisition.ports import Key
 from fermwatch_device.driver import Details, Station, Thermometer
 from fermwatch_device.errors import InputError, InstrumentError, NotStored
@@ -51,12 +51,12 @@ class Worker(Thread):
         self._stopping, self._accepting = Event(), Lock()
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
         self._line = Line(first, self._stopping) if isinstance(first, SerialInstrument) else None
-        self._members = {}
+        self._polled = {}
         for key, settings in instruments.items():
             folder = state_dir / "instruments" / quote(".".join(key), safe="")
             hand_on = partial(self._hand_on, key)
             station = Station(folder, self._line, hand_on, thermometers[key], self._stopping)
-            self._members[key] = Member(settings, station)
+            self._polled[key] = PolledInstrument(settings, station)
 
     @property
     def working(self) -> bool:
@@ -74,7 +74,7 @@ class Worker(Thread):
         return accepted
 
     def details(self, key: Key) -> Details:
-        driver = self._members[key].driver
+        driver = self._polled[key].driver
         try:
             return driver.details() if driver else {}
         except Exception:
@@ -86,10 +86,10 @@ class Worker(Thread):
             self._predecessors.pop().join(_HAND_OVER)
         try:
             while not self._stopping.is_set():
-                member = min(self._members.values(), key=_DUE)
-                wait = member.due - time.monotonic()
+                polled = min(self._polled.values(), key=_DUE)
+                wait = polled.due - time.monotonic()
                 if wait <= 0 and self._requests.empty():
-                    self._poll(member)
+                    self._poll(polled)
                     continue
                 try:
                     request = self._requests.get(timeout=max(wait, 0))
@@ -102,38 +102,38 @@ class Worker(Thread):
         finally:
             self._finish()
 
-    def _poll(self, member: Member) -> None:
-        started, every = time.monotonic(), member.settings.every
+    def _poll(self, polled: PolledInstrument) -> None:
+        started, every = time.monotonic(), polled.settings.every
         try:
-            driver = member.connected_driver()
+            driver = polled.connected_driver()
             for sample in driver.poll():
-                member.station.emit(sample)
+                polled.station.emit(sample)
         except _NotTaken:
             # The poll is not resumed, so the driver never acknowledges the sample.
-            member.due = max(started + member.retry_period, time.monotonic())
+            polled.due = max(started + polled.retry_period, time.monotonic())
         except Exception as error:
-            self._poll_failed(member, started, self._recover(member, error))
+            self._poll_failed(polled, started, self._recover(polled, error))
         else:
-            member.failures = 0
-            member.due = started if driver.listens else max(started + every, time.monotonic())
+            polled.failures = 0
+            polled.due = started if driver.listens else max(started + every, time.monotonic())
 
-    def _poll_failed(self, member: Member, started: float, reason: str) -> None:
-        member.failures += 1
-        now, every = time.monotonic(), member.settings.every
+    def _poll_failed(self, polled: PolledInstrument, started: float, reason: str) -> None:
+        polled.failures += 1
+        now, every = time.monotonic(), polled.settings.every
         # After a long timeout, a second try would hold the fault back past three polls.
-        if member.failures == 1 and now - started < max(every, 1.0):
-            member.due = now + RETRY
+        if polled.failures == 1 and now - started < max(every, 1.0):
+            polled.due = now + RETRY
             return
-        member.due = max(started + member.retry_period, now)
-        if member.failures <= 2 or not member.listens or now - member.reported >= every:
-            member.reported = now
+        polled.due = max(started + polled.retry_period, now)
+        if polled.failures <= 2 or not polled.listens or now - polled.reported >= every:
+            polled.reported = now
             with suppress(_NotTaken):
-                member.station.emit(Fault(reason))
+                polled.station.emit(Fault(reason))
 
     def _serve(self, key: Key, action: str, args: dict[str, Any], done: Done) -> None:
-        member = self._members[key]
+        polled = self._polled[key]
         try:
-            message, result = member.connected_driver().act(action, args)
+            message, result = polled.connected_driver().act(action, args)
         except Stopped:
             _answer(done, False, _STOPPED, {})
             raise
@@ -142,42 +142,42 @@ class Worker(Thread):
         except ValueError as error:
             _answer(done, False, str(error), {})
         except Exception as error:
-            _answer(done, False, self._recover(member, error), {})
+            _answer(done, False, self._recover(polled, error), {})
         else:
             _answer(done, True, message, result)
 
-    def _recover(self, member: Member, error: Exception) -> str:
+    def _recover(self, polled: PolledInstrument, error: Exception) -> str:
         """Arranges a fresh start, and gives the reason to report."""
-        for affected in self._members.values() if isinstance(error, PortError) else [member]:
+        for affected in self._polled.values() if isinstance(error, PortError) else [polled]:
             affected.disconnect()
         remote = self._line if self._line and "://" in self._line.settings.port else None
-        if remote and all(other.failures for other in self._members.values()):
+        if remote and all(other.failures for other in self._polled.values()):
             remote.close()  # a device server that lost power leaves a silent connection
         if isinstance(error, InstrumentError | InputError | OSError):
             return str(error)
-        if not member.failures:
-            log.error("%s: the driver failed", member.settings.label, exc_info=error)
+        if not polled.failures:
+            log.error("%s: the driver failed", polled.settings.label, exc_info=error)
         return f"Its driver failed ({type(error).__name__}: {error})"
 
     def _hand_on(self, key: Key, sample: Sample) -> None:
         if self._stopping.is_set():
             raise Stopped
-        member = self._members[key]
+        polled = self._polled[key]
         try:
-            self._emit(key, member.settings.scaled(sample))
+            self._emit(key, polled.settings.scaled(sample))
         except Exception as error:
-            if isinstance(error, NotStored) and not member.emit_failing:
+            if isinstance(error, NotStored) and not polled.emit_failing:
                 log.warning("A spectrum from %s must wait: %s", "/".join(key), error)
-            elif not member.emit_failing:  # once, not at every poll
+            elif not polled.emit_failing:  # once, not at every poll
                 log.exception("Fermwatch failed to take a sample from %s", "/".join(key))
-            member.emit_failing = True
+            polled.emit_failing = True
             raise _NotTaken from error
-        member.emit_failing = False
+        polled.emit_failing = False
 
     def _finish(self) -> None:
         self.stop()
-        for member in self._members.values():
-            member.disconnect()
+        for polled in self._polled.values():
+            polled.disconnect()
         if self._line:
             self._line.close()
         while not self._requests.empty():

@@ -12,6 +12,7 @@ from fermwatch_device.samples import Reading, Sample
 
 DEVICES = Path("/sys/bus/w1/devices")
 MAX_BYTES = 256
+JUMP = 2.0  # K: a change that is believed only once a second reading confirms it
 _SCRATCHPAD = re.compile(rb"((?:[0-9a-f]{2} +){9})t=(-?\d{1,6})")
 
 
@@ -51,12 +52,23 @@ def parse(content: bytes) -> float:
 
 
 class Ds18b20Driver(Driver[Ds18b20]):
+    _last: float | None = None
+
     def poll(self) -> Iterator[Sample]:
+        """Its CRC has only 8 bits, so one in 256 badly damaged readings passes that."""
+        value = self._read()
+        if self._last is None or abs(value - self._last) > JUMP:
+            first, value = value, self._read()
+            if abs(value - first) > JUMP:
+                raise InstrumentError("Its readings jump about: check its cable")
+        self._last = value
+        yield (Reading("temperature", value),)
+
+    def _read(self) -> float:
         try:
             with self.settings.file.open("rb") as file:
-                content = file.read(MAX_BYTES)
+                return parse(file.read(MAX_BYTES))
         except FileNotFoundError:
             raise InstrumentError(
                 f"{self.settings.path} is gone: check the sensor's wiring, or see `fermwatch ports`"
             ) from None
-        yield (Reading("temperature", parse(content)),)

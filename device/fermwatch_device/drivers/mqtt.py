@@ -58,14 +58,14 @@ class Mqtt(MqttInstrument, frozen=True, kw_only=True):
 
 
 @dataclass
-class _Heard:
+class _FieldState:
     """What is known of one field."""
 
     at: float  # of its last reading, or of the start, on the monotonic clock
     reading: Reading | None = None
     stamp: payloads.Stamp | None = None
     stamped: float = 0.0  # when that stamp first came
-    excuse: str = ""  # why the last message on its topic gave no reading
+    why_none: str = ""  # why the last message on its topic gave no reading
 
 
 class MqttDriver(Driver[Mqtt]):
@@ -74,7 +74,7 @@ class MqttDriver(Driver[Mqtt]):
     def __init__(self, settings: Mqtt, station: Station) -> None:
         super().__init__(settings, station)
         self._connection = MqttConnection(settings.broker_settings(), station.stopping)
-        self._heard = {quantity: _Heard(time.monotonic()) for quantity in settings.fields}
+        self._heard = {quantity: _FieldState(time.monotonic()) for quantity in settings.fields}
         self._units = settings.scaled_units()
         self._patience = settings.stale_after() - 2 * SLICE  # so that our reason comes first
         self._is_open = False
@@ -86,7 +86,7 @@ class MqttDriver(Driver[Mqtt]):
         now = time.monotonic()
         for quantity, heard in self._heard.items():
             if quantity not in news and now - heard.at > self._patience:
-                news[quantity] = failed(quantity, heard.excuse or self._silence(quantity))
+                news[quantity] = failed(quantity, heard.why_none or self._silence(quantity))
             if quantity in news:
                 heard.at, heard.reading = now, news[quantity]
         if news:
@@ -102,7 +102,7 @@ class MqttDriver(Driver[Mqtt]):
         if not waiting:
             return {}
         quantity = waiting[0]
-        return {"waiting": self._heard[quantity].excuse or self._silence(quantity)}
+        return {"waiting": self._heard[quantity].why_none or self._silence(quantity)}
 
     def close(self) -> None:
         self._is_open = False
@@ -135,17 +135,17 @@ class MqttDriver(Driver[Mqtt]):
                 continue
             try:
                 reading = self._read(quantity, message)
-                heard.excuse = self._why_not_fresh(heard, received, message)
+                heard.why_none = self._why_not_fresh(heard, received, message)
             except payloads.Missing as error:
-                heard.excuse = f"The message on {received.topic} {error}"
+                heard.why_none = f"The message on {received.topic} {error}"
                 # Some devices send other kinds of message in between, on the same topic.
                 if not heard.reading and not received.retained:
-                    readings[quantity] = failed(quantity, heard.excuse)
+                    readings[quantity] = failed(quantity, heard.why_none)
                 continue
-            if not heard.excuse:
+            if not heard.why_none:
                 readings[quantity] = reading
             elif received.retained:
-                heard.excuse += f" ({reading.reason or f'{quantity} {reading.value:g}'})"
+                heard.why_none += f" ({reading.reason or f'{quantity} {reading.value:g}'})"
         return readings
 
     def _read(self, quantity: str, message: Any) -> Reading:
@@ -163,7 +163,7 @@ class MqttDriver(Driver[Mqtt]):
                 return failed(quantity, cause)
         return field.reading(quantity, raw)
 
-    def _why_not_fresh(self, heard: _Heard, received: Received, message: Any) -> str:
+    def _why_not_fresh(self, heard: _FieldState, received: Received, message: Any) -> str:
         if received.retained:
             return f"Only a retained message has come on {received.topic}, of any age"
         where = self.settings.time

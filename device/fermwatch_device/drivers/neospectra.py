@@ -20,6 +20,7 @@ from fermwatch_device.drivers.referenced import (
 from fermwatch_device.durations import Duration
 from fermwatch_device.errors import InstrumentError
 from fermwatch_device.instrument import Instrument
+from fermwatch_device.line import SLICE
 from fermwatch_device.samples import Spectrum
 
 REQUEST = struct.Struct("<8I160x")
@@ -27,7 +28,7 @@ SLOTS = 4096
 SPECTRUM_SIZE = 8 + 2 * 8 * SLOTS  # whatever the number of points
 POINTS = (65, 129, 257, 513, 1024, 2048, 4096)  # their codes count from 1
 VALUE_SCALE, WAVENUMBER_SCALE = 2**33, 2**30
-REPLY_TIME = 20.0  # seconds
+REPLY_TIME, _ID_TIME, _CONNECT_TIME = 20.0, 5.0, 3.0  # seconds
 _BETWEEN_CONNECTS = 0.1  # seconds
 TcpPort = Annotated[int, Meta(ge=1, le=65_535)]
 
@@ -91,7 +92,7 @@ class NeospectraDriver(ReferencedDriver[Neospectra]):
     _sockets: tuple[socket.socket, ...] = ()
 
     def scans(self, lamp: bool) -> list[Spectrum]:
-        module = self._exchange(Operation.MODULE_ID, 5).partition(b"\0")[0][:64]
+        module = self._exchange(Operation.MODULE_ID, _ID_TIME).partition(b"\0")[0][:64]
         self.setup = self.facts["module"] = module.decode(errors="replace")
         self.setup += f", {self.settings.scan_time:g} s"
         timeout = self.settings.scan_time + REPLY_TIME
@@ -130,8 +131,8 @@ class NeospectraDriver(ReferencedDriver[Neospectra]):
     def _open(self) -> tuple[socket.socket, ...]:
         for port in (self.settings.request_port, self.settings.reply_port):
             self.station.pause(_BETWEEN_CONNECTS if self._sockets else 0)
-            self._sockets += (socket.create_connection((self.settings.host, port), timeout=3),)
-        self._sockets[1].settimeout(0.25)
+            self._sockets += (socket.create_connection((self.settings.host, port), _CONNECT_TIME),)
+        self._sockets[1].settimeout(SLICE)
         return self._sockets
 
     def _receive(self, replies: socket.socket, count: int, deadline: float) -> bytes:

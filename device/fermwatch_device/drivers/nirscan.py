@@ -12,8 +12,10 @@ from fermwatch_device.errors import InstrumentError
 from fermwatch_device.instrument import SerialInstrument
 from fermwatch_device.samples import Spectrum
 
-REPLY_TIME = 1.0
-LONGEST_SCAN = 120.0
+REPLY_TIME, LONGEST_SCAN = 1.0, 120.0  # seconds
+_QUIET = 0.05  # seconds of silence that show a damaged reply to be over
+_STATUS_PERIOD = 0.05  # seconds between two questions whether it has finished
+_GAINS = (1, 2, 4, 8, 16, 32, 64)
 
 
 class Nirscan(SerialInstrument, frozen=True, kw_only=True):
@@ -28,8 +30,8 @@ class Nirscan(SerialInstrument, frozen=True, kw_only=True):
         return NirscanDriver(self, station)
 
 
-class Refused(InstrumentError):
-    pass
+class CommandRefused(InstrumentError):
+    """Its firmware lacks the command, or it is busy."""
 
 
 class NirscanDriver(ReferencedDriver[Nirscan]):
@@ -37,12 +39,12 @@ class NirscanDriver(ReferencedDriver[Nirscan]):
     _sequence = 0
 
     def connect(self) -> None:
-        self.station.line.discard(0.05)
+        self.station.line.discard(_QUIET)
         version = self._read(Command.VERSIONS)
         self.facts["firmware"] = f"{version >> 16}.{version >> 8 & 255}.{version & 255}"
         self._await(Command.SCAN_STATUS)  # one that an earlier connection left running
         self._reports_gain = False
-        with suppress(Refused):
+        with suppress(CommandRefused):
             self._reports_gain = self._read(Command.GAIN) > 0
         self.setup = "per unit of gain" if self._reports_gain else "counts"
 
@@ -57,11 +59,11 @@ class NirscanDriver(ReferencedDriver[Nirscan]):
         try:
             scan = self._fetch()
         except InstrumentError:
-            self.station.line.discard(0.05)
+            self.station.line.discard(_QUIET)
             scan = self._fetch()
         # The firmware chooses its amplifier's gain for each scan, and leaves it in the counts.
         gain = self._read(Command.GAIN) if self._reports_gain else 1
-        if gain not in (1, 2, 4, 8, 16, 32, 64):
+        if gain not in _GAINS:
             raise InstrumentError(f"It reports an impossible gain, {gain}")
         return Spectrum(scan.values / gain, scan.axis)
 
@@ -83,7 +85,7 @@ class NirscanDriver(ReferencedDriver[Nirscan]):
     def _await(self, status: Command) -> None:
         deadline = time.monotonic() + LONGEST_SCAN
         while time.monotonic() < deadline:
-            self.station.pause(0.05)  # first, too: until a scan is under way it reads as finished
+            self.station.pause(_STATUS_PERIOD)  # a scan that has not yet begun reads as finished
             if self._read(status):
                 return
         raise InstrumentError("Its scan does not finish: restart it")
@@ -93,7 +95,7 @@ class NirscanDriver(ReferencedDriver[Nirscan]):
         try:
             reply = self._exchange(READ, command, data)
         except InstrumentError:
-            self.station.line.discard(0.05)
+            self.station.line.discard(_QUIET)
             reply = self._exchange(READ, command, data)
         if not reply:
             raise InstrumentError("Its reply is empty: check that the adapter does not echo")
@@ -108,5 +110,5 @@ class NirscanDriver(ReferencedDriver[Nirscan]):
         if (reply.sequence, reply.command) != (self._sequence, command):
             raise wire.Damaged
         if reply.flags & (wire.ERROR | wire.BUSY):
-            raise Refused(f"It refuses the command {command.name.lower().replace('_', ' ')}")
+            raise CommandRefused(f"It refuses the command {command.name.lower().replace('_', ' ')}")
         return reply.data

@@ -34,7 +34,6 @@ class Command(IntEnum):
     START_SCAN = 0x0218
     SCAN_STATUS = 0x0219
     GAIN = 0x0228
-    SCAN_TIME = 0x0237
     DECODE = 0x0239
     DECODE_STATUS = 0x023A
     HIBERNATION = 0x030E

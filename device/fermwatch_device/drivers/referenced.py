@@ -25,6 +25,7 @@ MEASURES = {SPECTRUM: ""}
 _FILE = "references.json"
 _REMEDY = "put the blank in the light path and run `fermwatch reference`"
 _OPAQUE = 1e-6  # an absorbance of 6
+_LEAST_POSITION, _MOST_POSITION = 100, 1e5  # that an optical axis has, in nm or cm⁻¹
 _MIN_REFERENCE = 2  # times the dark signal. A weaker reference has seen no light
 _MIN_LIT_SHARE = 0.1  # of the points. With fewer, the lamp is off or the path is blocked
 
@@ -152,7 +153,7 @@ def _check_light(scans: References) -> None:
 
 def sent_axis(points: Floats, unit: Literal["nm", "cm-1"]) -> Axis:
     """The axis that an instrument sent, if it can be one."""
-    if len(points) < 2 or not ((points > 100) & (points < 1e5)).all():
+    if len(points) < 2 or not ((points > _LEAST_POSITION) & (points < _MOST_POSITION)).all():
         raise InstrumentError("It sends an impossible axis")
     if len(np.unique(points)) < len(points):
         raise InstrumentError("Its axis has a point twice: make its scan sections not overlap")

@@ -22,7 +22,7 @@ S = TypeVar("S", bound=Streaming)
 
 
 class StreamDriver(Driver[S]):
-    """Damage is dropped in silence, until nothing but damage has come for two periods."""
+    """Damaged input is dropped. It is a fault once nothing else has come for twice `every`."""
 
     listens = True
 
@@ -47,7 +47,7 @@ class StreamDriver(Driver[S]):
                 self._reported = now
                 yield sample
             if (reason := self.damage()) and now - self._reported > 2 * every:
-                self._reported = now - every
+                self._reported = now - every  # so the fault is repeated once in each period
                 yield Fault(reason)
         elif "://" in self.settings.port and now - self._heard > self.settings.stale_after():
             self._heard = now

@@ -6,5 +6,5 @@ def reflected_crc(data: bytes, polynomial: int, start: int) -> int:
     for byte in data:
         crc ^= byte
         for _ in range(8):
-            crc = crc >> 1 ^ polynomial * (crc & 1)
+            crc = crc >> 1 ^ polynomial if crc & 1 else crc >> 1
     return crc

@@ -60,7 +60,6 @@ class NirscanEmulator(Emulator):
             case _:
                 replies: dict[int, bytes] = {
                     Command.VERSIONS: struct.pack("<I24x", 0x020100),
-                    Command.SCAN_TIME: struct.pack("<I", round(self.reply_time * 1000)),
                     Command.SCAN_STATUS: bytes([idle]),
                     Command.DECODE_STATUS: b"\1",
                     Command.GAIN: bytes([self._gain]),

@@ -21,7 +21,7 @@ COOLING_LOST = (11.0, 17.0)  # hours into every other batch, from the first
 
 
 @dataclass(frozen=True)
-class Unit:
+class SimulatedVessel:
     seed: int = 0
 
     def _clock(self, t: float) -> tuple[int, float]:
@@ -35,7 +35,7 @@ class Unit:
         return self._random(quantity, t).gauss(0, deviation)
 
 
-class Fermenter(Unit):
+class Fermenter(SimulatedVessel):
     """Yeast grows on glucose, from OD 0.12 to about 2, and makes ethanol and acids."""
 
     def od600(self, t: float) -> float:
@@ -86,7 +86,7 @@ class Fermenter(Unit):
         return Spectrum(values, ANTARIS, "absorbance")
 
 
-class Reactor(Unit):
+class Reactor(SimulatedVessel):
     """Beta-glucosidase, taken through its optimum of temperature and of pH by turns."""
 
     def temperature(self, t: float) -> float:
@@ -96,7 +96,7 @@ class Reactor(Unit):
         return 5.5 - 1.2 * min(_wave(t), 0) ** 2 + self._noise("ph", t, 0.004)
 
 
-class Storage(Unit):
+class Storage(SimulatedVessel):
     """Pitching yeast at 2.6 °C. In every other batch the cooling fails, and is later repaired."""
 
     def temperature(self, t: float) -> float:

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from fermwatch.cli.remote import find_config
-from fermwatch.config.kinds import DEFAULTS
 from fermwatch_device.errors import InputError
 
 
@@ -23,24 +22,11 @@ def emulate(
     ] = False,
 ) -> None:
     """Serve simulated instruments on a config's ports, to try it with no hardware."""
-    from fermwatch.commissioning.emulating import (
-        Contents,
-        by_emulator,
-        emulator_for,
-        first_temperature,
-    )
+    from fermwatch.commissioning.emulated_vessel import emulated_vessels
+    from fermwatch.commissioning.emulating import by_emulator, emulator_for
 
     loaded = find_config(config)
-    vessels = {
-        name: Contents(
-            DEFAULTS[vessel.kind].stores_yeast,
-            seed + number,
-            speed,
-            blank,
-            first_temperature(vessel),
-        )
-        for number, (name, vessel) in enumerate(loaded.vessels.items())
-    }
+    vessels = emulated_vessels(loaded, seed, speed, blank)
     endings = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
     signal.pthread_sigmask(signal.SIG_BLOCK, endings)  # before any thread starts
     served = set()

@@ -18,11 +18,11 @@ def ports(
     from concurrent.futures import ThreadPoolExecutor
 
     from fermwatch.commissioning.template import entry
-    from fermwatch_device.discovery import Found, serial_ports, thermometers, users
+    from fermwatch_device.discovery import SerialPort, serial_ports, thermometers, users
     from fermwatch_device.identify import PORTS_AT_ONCE, UNKNOWN, identify
     from fermwatch_device.line import PortError
 
-    def describe(port: Found) -> str:
+    def describe(port: SerialPort) -> str:
         local = "://" not in port.name
         facts = [port.device if port.device != port.name else "", port.description]
         if local and not os.access(port.name, os.R_OK | os.W_OK):
@@ -40,7 +40,7 @@ def ports(
             state = []
         return "\n  ".join(filter(None, [port.name, ", ".join(filter(None, facts)), *state]))
 
-    found = [Found(name, name, "") for name in names] if names else serial_ports()
+    found = [SerialPort(name, name, "") for name in names] if names else serial_ports()
     in_use = users(port.name for port in found if "://" not in port.name)
     with ThreadPoolExecutor(PORTS_AT_ONCE) as pool:
         blocks = list(pool.map(describe, found))

@@ -15,7 +15,7 @@ REOPEN = 1.0  # seconds between tries for an instrument that sets its own pace
 
 
 @dataclass
-class Member:
+class PolledInstrument:
     settings: Instrument
     station: Station
     driver: Driver[Any] | None = None
