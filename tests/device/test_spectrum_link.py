@@ -1,4 +1,6 @@
+import errno
 import struct
+from types import SimpleNamespace
 from zlib import crc32
 
 import numpy as np
@@ -6,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fermwatch_device import link
+from fermwatch_device import bridge, link
 from fermwatch_device.emulators.terminal import Emulator
 from fermwatch_device.samples import Axis, Fault, Spectrum
 from rig.bench import Bench, instrument
+from rig.scripted import ScriptedLine
 from rig.waiting import until
 
 SPECTRUM = Spectrum(np.array([0.5, 1, 2]), Axis(np.array([1000.0, 1100, 1200]), "nm"), "absorbance")
@@ -139,3 +142,17 @@ def test_nothing_but_noise_is_a_fault(tmp_path):
         sender.baud = 9600
         with Bench(tmp_path, instrument("spectrum-link", sender.path)) as bench:
             bench.fault("baud rate")
+
+
+def test_a_bridge_whose_disk_is_full_tells_the_node_and_runs_on(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(bridge, "RETRY", 0)
+    monkeypatch.setattr(bridge.Spool, "add", full)
+    line = ScriptedLine(instrument("spectrum-link", "loop://"), [])
+    sender = bridge.Bridge(SimpleNamespace(look=lambda: [SPECTRUM]), bridge.Spool(tmp_path), line)
+    sender._collect()
+    sender._send()
+    [frame] = link.Decoder().feed(b"".join(line.written))
+    assert "No space left" in frame.content.reason
