@@ -93,6 +93,12 @@ class Connection:
         """Sends CONNECT, on the socket's thread. A subclass may add a will or a session."""
         client.connect(self._broker.host, self._broker.port, KEEPALIVE)
 
+    def serve(self, client: Client) -> None:
+        """Reads and writes until the connection ends, on the socket's thread."""
+        while not client.loop():
+            if self._closed.is_set():
+                client.disconnect()
+
     def _stay_connected(self) -> None:
         pause = FIRST_RETRY
         while not self._closed.is_set():
@@ -138,9 +144,7 @@ class Connection:
         client.on_message = lambda _c, _u, message: self._hand(self._handler.received, message)
         client.on_socket_register_write = lambda *_: None  # so only this thread writes
         self.dial(client)
-        while not client.loop():
-            if self._closed.is_set():
-                client.disconnect()
+        self.serve(client)
         return answers[0] if answers else None
 
     def _hand(self, method: Callable[..., None], *args: object) -> None:

@@ -34,6 +34,7 @@ LEAST_QUIET, MOST_QUIET = 0.1, 2.0  # seconds with no further node
 class Feed:
     """`leaves` are the filters to follow below each node, besides its status."""
 
+    connection_type = Connection
     probed: Sequence[str] = ()  # channels for which to find each node's `may`
     announcing: Sequence[str] = ()  # further leaves on which a live message makes a node known
 
@@ -58,7 +59,7 @@ class Feed:
         self._unsubscribed: deque[str] = deque()
         self._subscribing = False
         self._began = self._quiet_from = self._confirmed_at = 0.0
-        self.connection = Connection(broker, login, post, self)
+        self.connection = self.connection_type(broker, login, post, self)
         self.requests = Requests(self.connection, self.user)
         self.connection.open()
 
