@@ -28,6 +28,7 @@ from fermwatch.replay.log import read_log
 from fermwatch.replay.options import LogOptions
 read_log(Path(sys.argv[1]), {"temperature": "°C", "ph": ""}, LogOptions())
 """
+IN_PIECES = OURS.replace("log import", "pieces import").replace("read_log", "read_in_pieces")
 PEER = "import sys, pandas; pandas.read_csv(sys.argv[1], parse_dates=['time'])"
 
 
@@ -68,9 +69,11 @@ def main() -> None:
             told = "ISO8601" if style.startswith("ISO") else date_format
             row(f"a million rows, {style}", *compare(path, told, dialect), "s")
         log.to_csv(path, index=False)
-        costs = processes(*([sys.executable, "-c", code, path] for code in (OURS, PEER)), rounds=5)
-        for unit, ours, peer in zip(("s", "MB"), *costs, strict=True):
-            row("a million rows, ISO dates, as a whole process", ours, peer, unit)
+        commands = ([sys.executable, "-c", code, path] for code in (OURS, IN_PIECES, PEER))
+        whole, in_pieces, peer = processes(*commands, rounds=5)
+        for how, costs in ("whole", whole), ("in pieces", in_pieces):
+            for unit, ours, peers in zip(("s", "MB"), costs, peer, strict=True):
+                row(f"a million rows, ISO dates, {how}, as a process", ours, peers, unit)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from fermwatch_device.files.cells import BadCell, Texts, characters, convert_each_once, distinct
 from fermwatch_device.files.headers import UNIT
@@ -28,6 +30,7 @@ _WITH_UNIT = re.compile(rf"(.{{0,30}}?[0-9])\s?({UNIT})")
 _NOT_PLAIN = {
     point: ~np.isin(np.arange(256), list(f"\0 0123456789eE+-{point}".encode())) for point in ".,"
 }
+_decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
 def readings(cell: str) -> dict[str, float]:
@@ -93,18 +96,27 @@ def _plain(cells: Texts, mark: str, unit: str) -> Floats:
     else:
         letters = characters(cells).copy()
     missing = (letters[:, 0] == 0) | (cells == b"-")
-    missing[np.flatnonzero(_NOT_PLAIN[mark][letters]) // cells.itemsize] = True
-    if not MISSING.issuperset(cell.casefold() for cell in distinct(cells[missing])[0]):
+    missing[np.flatnonzero(_NOT_PLAIN[mark].take(letters)) // cells.itemsize] = True
+    if missing.any() and not MISSING.issuperset(map(str.casefold, distinct(cells[missing])[0])):
         raise ValueError
     if mark == ",":
         letters[letters == ord(",")] = ord(".")
-    digits = letters.view(cells.dtype)[:, 0]
-    digits[missing] = b"0"
+    letters.view(cells.dtype)[missing] = b"0"
+    numbers = _floats(letters)
+    numbers[missing] = math.nan
+    return numbers
+
+
+def _floats(letters: NDArray[np.uint8]) -> Floats:
+    """Most numbers are valid in JSON, and msgspec reads those twice as fast as numpy does."""
+    listed = np.full((len(letters), letters.shape[1] + 1), ord(","), np.uint8)
+    listed[:, :-1] = np.maximum(letters, ord(" "))
+    with suppress(msgspec.DecodeError):
+        return np.fromiter(_decode_floats(b"[%b]" % listed.tobytes()[:-1]), float, len(letters))
     with np.errstate(all="ignore"):
-        numbers = digits.astype(np.float64)
+        numbers = letters.view(f"S{letters.shape[1]}")[:, 0].astype(np.float64)  # such as ".5"
     if np.isinf(numbers).any():
         raise ValueError
-    numbers[missing] = math.nan
     return numbers
 
 

@@ -68,13 +68,13 @@ def _write(model: Model, results: Iterable[Results], file: TextIO) -> None:
         for name, found in zip(map(safe_cell, ids), estimates, strict=True):
             for output, one in zip(model.card.outputs, found, strict=True):
                 figures = map(_figure, (one.value, one.lower, one.upper))
-                reason = safe_cell(one.reason or "")
+                reason = safe_cell(one.reason) if one.reason else ""
                 writer.writerow((name, output.name, *figures, one.status, reason))
 
 
-def _figure(number: float | None) -> float | None:
+def _figure(number: float | None) -> str:
     """Seven digits, as the history keeps of a model's value."""
-    return None if number is None else float(f"{number:.7g}")
+    return "" if number is None else f"{number:.7}"
 
 
 def _results(

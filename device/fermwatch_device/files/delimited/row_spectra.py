@@ -54,6 +54,8 @@ class RowSpectra:
         if not self._is_one_run:
             return None
         layout = self._body.layout
+        if layout.delimiter == " ":
+            line = " ".join(line.split())
         *cells, run = line.split(layout.delimiter, self._before)
         if self._after:
             run, *after = run.rsplit(layout.delimiter, self._after)
@@ -61,6 +63,9 @@ class RowSpectra:
         cells = [_unquoted(cell.strip()) for cell in cells]
         if len(cells) != self._before + self._after or '"' in "".join(cells):
             return None
+        between_quotes = f'"{layout.delimiter}"'
+        if run.startswith('"') and run.count(between_quotes) == len(self._columns) - 1:
+            run = _unquoted(run).replace(between_quotes, layout.delimiter)
         if layout.delimiter != ",":
             if ("." if layout.decimal_mark == "," else ",") in run:
                 return None

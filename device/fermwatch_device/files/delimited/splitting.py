@@ -44,8 +44,3 @@ def _cut(data: NDArray[np.uint8], starts: Indices, lengths: Indices) -> Texts:
         cells.view(np.uint8)[:] &= masks.take(lengths, axis=0).ravel()
     edges = np.minimum(data.take(starts), data.take(starts + lengths - 1))
     return np.strings.strip(cells) if lengths[edges <= _SPACE].any() else cells
-
-
-def count_lines(text: str) -> int:
-    """Several times as fast as `str.count`."""
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == _NEWLINE))
