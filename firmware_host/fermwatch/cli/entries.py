@@ -12,6 +12,7 @@ from fermwatch.client.link import Link
 from fermwatch.contract.messages import Event
 from fermwatch.spelling import printable
 
+MAX_EVENTS = 1000  # in one answer of a node
 EntryId = Annotated[str, typer.Argument(metavar="ID", help="As `fermwatch entries` shows it.")]
 
 
@@ -22,13 +23,15 @@ def entries(
     since: Annotated[str, typer.Option(help=WHEN)] = "14d",
 ) -> None:
     """List the notes and lab results that stand, with their ids."""
-    args = {"vessel": vessel, "start": time_argument(since, "--since"), "limit": 1000}
+    args = {"vessel": vessel, "start": time_argument(since, "--since"), "limit": MAX_EVENTS}
     events = msgspec.convert(link.ask("events", args, "query").result, list[Event])
     for event in (event for event in events if event.id):
         when = f"{datetime.fromisoformat(event.ts).astimezone():%Y-%m-%d %H:%M}"
         who = f"{event.user}, mended by {event.mended_by}" if event.mended_by else event.user
         print(printable(f"{event.id}  {when}  {event.message}  ({who})"))
-    if not any(event.id for event in events):
+    if len(events) == MAX_EVENTS:
+        print(f"Only the last {MAX_EVENTS} events were searched. `fermwatch report` has them all")
+    elif not any(event.id for event in events):
         print(f"{vessel} has no note or lab result from that time")
 
 

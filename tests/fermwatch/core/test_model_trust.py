@@ -261,3 +261,13 @@ def test_two_samples_that_are_entered_five_times_earn_no_trust(fermenter):
             tank.lab("od600", level, reading=then)
     assert "it has 2 of the 10 lab results" in tank.said(Bias)[-1].message
     assert tank.said(Bias)[-1].samples == 2
+
+
+def test_a_model_that_scatters_far_past_its_interval_is_not_normal_though_unbiased(fermenter):
+    tank = fermenter()
+    for number in range(10):
+        assert read(tank, 2).status == "NORMAL"
+        bias = sample(tank, 2, 2 + 0.4 * (-1) ** number)
+    assert not bias.significant
+    assert bias.message == "Errs by 0.4 on 10 lab results, against 0.05 when new"
+    assert read(tank, 2).status == "MAINTENANCE_REQUIRED"

@@ -14,6 +14,7 @@ WINDOW = 20  # lab results that a chart keeps
 ENOUGH, LEAST = 10, 5  # to show a bias, and to show one that is past the warning limit
 WARNING, ACTION = 2, 3  # limits, in units of the model's validation error
 NEGLIGIBLE = 0.01  # a bias, in the same unit
+MOST_PAST_WARNING = 0.4  # the share of results. A sound model has about one in twenty there
 RUN = 9  # results in a row on one side
 # Results this close in time and in value are of one sample.
 REPEAT_TIME, REPEAT_SHARE = 5 * MINUTE, 0.02
@@ -61,6 +62,7 @@ class Chart(Struct):
     offsets: list[tuple[float, float]] = []
     significant: bool = False
     correction: Correction | None = None
+    imprecise: bool = False  # its errors are far larger than those of its validation
     borne_out: float | None = None  # the deviation of the lab's values, when they earned trust
 
     def points(self, since: float = -math.inf) -> list[Point]:
@@ -131,11 +133,19 @@ def is_biased(errors: Sequence[float], expected: float) -> bool:
     )
 
 
+def is_imprecise(errors: Sequence[float], expected: float) -> bool:
+    """It counts the large errors, so that one mistyped result does not condemn a model."""
+    large = sum(abs(error) > WARNING * expected for error in errors)
+    return len(errors) >= ENOUGH and large > MOST_PAST_WARNING * len(errors)
+
+
 def finding(errors: Sequence[float], expected: float) -> str:
     count = len(errors)
     if is_biased(errors, expected):
         bias = fmean(errors)
         return f"Reads {abs(bias):.3g} too {'high' if bias > 0 else 'low'} on {count} lab results"
+    if is_imprecise(errors, expected):
+        return f"Errs by {rms(errors):.3g} on {count} lab results, against {expected:.3g} when new"
     for sign in (1, -1):
         recent = [sign * error for error in errors[-RUN:]]
         if recent and recent[-1] > ACTION * expected:

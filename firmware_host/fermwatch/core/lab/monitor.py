@@ -8,7 +8,15 @@ from msgspec import Struct
 from fermwatch.contract.commands import Correct
 from fermwatch.contract.messages import Bias, Event, epoch_seconds
 from fermwatch.core.lab import corrections
-from fermwatch.core.lab.chart import Chart, Correction, finding, is_biased, point_of, rms
+from fermwatch.core.lab.chart import (
+    Chart,
+    Correction,
+    finding,
+    is_biased,
+    is_imprecise,
+    point_of,
+    rms,
+)
 from fermwatch.core.lab.trust import Contest, contest, review_trust
 from fermwatch.core.monitor import BatchChange, Context, Monitor, ResultChange
 from fermwatch.core.now import Now
@@ -66,6 +74,9 @@ class BiasMonitor(Monitor):
             estimate = corrections.corrected(estimate, correction, floor)
         if chart.significant:
             return worsened(estimate, Status.MAINTENANCE_REQUIRED, "It is biased against the lab")
+        if chart.imprecise:
+            reason = "It differs from the lab by more than its interval says"
+            return worsened(estimate, Status.MAINTENANCE_REQUIRED, reason)
         return estimate
 
     def take_value(self, quantity: str, present: Present, now: Now) -> None:
@@ -145,6 +156,7 @@ class BiasMonitor(Monitor):
                 self._end_correction(quantity, "too few lab results support it", now)
         errors = corrections.present_errors(chart, self._started(now), expected)
         chart.significant = is_biased(errors, expected)
+        chart.imprecise = is_imprecise(errors, expected)
         offset = chart.correction.offset if chart.correction else 0.0
         offer = (
             corrections.offer(chart, self._started(now), expected) if chart.significant else None
