@@ -23,6 +23,7 @@ from fermwatch_device.saving import replacing
 from fermwatch_device.status import Status
 
 COLUMNS = ("id", "quantity", "value", "lower", "upper", "status", "reason")
+_LARGE_ALLOCATION = 8 * 2**20  # bytes, which are never touched
 Results = tuple[list[str], list[list[Estimate]]]  # ids, and the estimates for each
 
 
@@ -37,6 +38,7 @@ def predict(
     options: FileOptions,
 ) -> None:
     """Run a model on files, and print CSV: a row for each sample and quantity."""
+    _keep_freed_memory()
     loaded = load_model(model)
     paths = [path for one in files for path in (spectrum_files(one) if one.is_dir() else [one])]
     if not loaded.align:
@@ -45,6 +47,14 @@ def predict(
         _write(loaded, _results(loaded, paths, set(files), options, reader), file)
     if loaded.card.data == "simulated":
         print(f"{model} was trained on simulated data: so are these values", file=sys.stderr)
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps up to twice the largest allocation that was freed (mallopt(3)).
+
+    Otherwise it gives each block's memory back and asks for it again, which costs a tenth more.
+    """
+    bytes(_LARGE_ALLOCATION)
 
 
 @contextmanager
