@@ -9,7 +9,6 @@ from zlib import crc32
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from fermwatch_device.samples import (
     MAX_POINTS,
@@ -18,7 +17,6 @@ from fermwatch_device.samples import (
     Axis,
     AxisUnit,
     Fault,
-    Floats,
     Spectrum,
     is_monotonic,
 )
@@ -28,6 +26,8 @@ _HEAD = struct.Struct("<4sBBIQ")  # magic, version, kind, length of the body, id
 _CRC = struct.Struct("<I")
 _HEADER = _HEAD.size + _CRC.size
 _SPECTRUM = struct.Struct("<IdBBBB")  # points, age, value size, axis form, axis unit, y unit size
+_COUNT_AND_AGE = struct.Struct("<Id")
+_AGE_END = _COUNT_AND_AGE.size
 _UNITS: tuple[AxisUnit, ...] = ("", "nm", "cm-1", RAMAN)
 _SPECTRUM_KIND, _ACK_KIND, _FAULT_KIND = 1, 2, 3
 _NO_AXIS, _EVEN, _LISTED = range(3)
@@ -40,6 +40,17 @@ MAX_REASON = 500  # bytes
 class Frame(Struct, frozen=True):
     id: int  # 0: the sender wants no acknowledgement
     content: Spectrum | Fault | None  # None: this acknowledges the frame with that id
+
+
+class _Layout(Struct, frozen=True):
+    """What stays the same from one spectrum to the next, and so is read only once."""
+
+    raw: bytearray  # from after the age up to the values
+    size: int  # of the body
+    count: int
+    value_type: np.dtype[np.floating]
+    axis: Axis | None
+    y_unit: str
 
 
 def encode(content: Spectrum | Fault | None, id: int = 0) -> bytes:
@@ -82,7 +93,7 @@ class Decoder:
         self.buffer = bytearray()
         self._size = 0  # of the frame whose header starts the buffer; 0 if there is none
         self._searched = 0
-        self._axis: tuple[tuple[int, int, bytearray], Axis] | None = None
+        self._layout: _Layout | None = None  # of the last spectrum
 
     def feed(self, data: bytes) -> list[Frame]:
         buffer, frames = self.buffer, []
@@ -144,36 +155,40 @@ class Decoder:
         raise ValueError(f"its kind, {kind}, is unknown")
 
     def _spectrum(self, body: bytearray, id: int) -> Spectrum:
-        if len(body) < _SPECTRUM.size:
-            raise ValueError("it is too short")
-        count, age, width, form, unit, text = _SPECTRUM.unpack_from(body)
-        if not 2 <= count <= MAX_POINTS or not 0 <= age < math.inf:
+        layout = self._layout
+        if not (layout and len(body) == layout.size and body.startswith(layout.raw, _AGE_END)):
+            layout = self._layout = _read_layout(body)
+        count, age = _COUNT_AND_AGE.unpack_from(body)
+        if count != layout.count or not 0 <= age < math.inf:
             raise ValueError("its number of points or its age is out of range")
-        if width not in _VALUE_TYPES or form > _LISTED or unit >= len(_UNITS):
-            raise ValueError("its value size, axis form or axis unit is unknown")
-        axis_at = _SPECTRUM.size + text
-        values_at = axis_at + 8 * (0, 2, count)[form]
-        if len(body) != values_at + width * count:
-            raise ValueError("its length does not match its number of points")
-        values = _widened(np.frombuffer(body, _VALUE_TYPES[width], count, values_at))
-        axis = self._shared_axis(count, unit, body[axis_at:values_at]) if form else None
-        y_unit = body[_SPECTRUM.size : axis_at].decode(errors="replace")
-        return Spectrum(values, axis, y_unit, age, id)
-
-    def _shared_axis(self, count: int, unit: int, raw: bytearray) -> Axis:
-        if self._axis is None or self._axis[0] != (count, unit, raw):
-            points = np.frombuffer(raw, "<f8").astype(np.float64)
-            least = -MAX_POSITION if _UNITS[unit] == RAMAN else 0
-            if not np.all((points >= least) & (points < MAX_POSITION)):
-                raise ValueError("its axis holds a negative or impossible number")
-            if len(points) != count:
-                points = np.linspace(points[0], points[1], count)
-            if not is_monotonic(points):
-                raise ValueError("its axis neither rises nor falls throughout")
-            self._axis = (count, unit, raw), Axis(points, _UNITS[unit])
-        return self._axis[1]
+        values = np.frombuffer(body, layout.value_type, count, _AGE_END + len(layout.raw))
+        return Spectrum(values.astype(np.float64), layout.axis, layout.y_unit, age, id)
 
 
-@np.errstate(invalid="ignore")  # for a signalling NaN
-def _widened(values: NDArray[np.floating]) -> Floats:
-    return values.astype(np.float64)
+def _read_layout(body: bytearray) -> _Layout:
+    if len(body) < _SPECTRUM.size:
+        raise ValueError("it is too short")
+    count, _, width, form, unit, text = _SPECTRUM.unpack_from(body)
+    if not 2 <= count <= MAX_POINTS:
+        raise ValueError("its number of points is out of range")
+    if width not in _VALUE_TYPES or form > _LISTED or unit >= len(_UNITS):
+        raise ValueError("its value size, axis form or axis unit is unknown")
+    axis_at = _SPECTRUM.size + text
+    values_at = axis_at + 8 * (0, 2, count)[form]
+    if len(body) != values_at + width * count:
+        raise ValueError("its length does not match its number of points")
+    axis = _read_axis(body[axis_at:values_at], count, _UNITS[unit]) if form else None
+    y_unit = body[_SPECTRUM.size : axis_at].decode(errors="replace")
+    return _Layout(body[_AGE_END:values_at], len(body), count, _VALUE_TYPES[width], axis, y_unit)
+
+
+def _read_axis(raw: bytearray, count: int, unit: AxisUnit) -> Axis:
+    points = np.frombuffer(raw, "<f8").astype(np.float64)
+    least = -MAX_POSITION if unit == RAMAN else 0
+    if not np.all((points >= least) & (points < MAX_POSITION)):
+        raise ValueError("its axis holds a negative or impossible number")
+    if len(points) != count:
+        points = np.linspace(points[0], points[1], count)
+    if not is_monotonic(points):
+        raise ValueError("its axis neither rises nor falls throughout")
+    return Axis(points, unit)

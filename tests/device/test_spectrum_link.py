@@ -108,6 +108,13 @@ def test_an_unchanged_axis_is_the_same_object():
     assert first is second and third.points.tolist() == [1000, 1150, 1300]
 
 
+@pytest.mark.parametrize("odd", [body(points=4), body(age=-1), body()[:-1], body(axis=(5, 5))])
+def test_a_frame_is_checked_even_if_it_resembles_the_last(odd):
+    frames = link.Decoder().feed(framed(body()) + framed(odd) + framed(body(age=9)))
+    assert [type(frame.content) for frame in frames] == [Spectrum, Fault, Spectrum]
+    assert frames[2].content.age == 9
+
+
 class Sender(Emulator):
     """Repeats one frame, as if no acknowledgement ever reached it."""
 
