@@ -138,6 +138,7 @@ def main():
             )
         minutes, warmer = (median(column) for column in zip(*warnings, strict=True))
         print(f"  lost cooling: alarm after {minutes:.0f} min, at +{warmer:.2f} K (medians)")
+        print(f"  the warmest at its alarm: +{max(warmer for _, warmer in warnings):.2f} K")
         print(f"  {sum(m < 24 * 60 for m, _ in warnings)} found; {false_alarms} false alarms")
     scratch.cleanup()
 
