@@ -5,6 +5,7 @@
 
 The flow runs node-opcua's and jsmodbus's servers in one function node. It serves only the values,
 with no alarms, units or staleness. Each side has its own broker, with the same messages on it.
+The row "mqtt" is the floor: the time to a plain subscriber, through the broker alone.
 """
 
 import json
@@ -28,7 +29,7 @@ from rig.waiting import until
 
 NODES, VESSELS, QUANTITIES = 50, 5, ("temperature", "ph", "od600", "gravity")
 EVERY = 5.0  # seconds between two readings of a value
-QUIET = 10.0  # seconds with no client, in which CPU time is counted
+COUNTED = 15.0  # seconds in which CPU time is counted
 ROUNDS, WARM_UP = 120, 20
 PATHS = [(f"n{n}", f"v{v}", q) for n in range(NODES) for v in range(VESSELS) for q in QUANTITIES]
 IDS = [".".join(path) for path in PATHS]
@@ -135,6 +136,14 @@ def usage(process):
     return process.memory_info().rss / 1e6, sum(process.cpu_times()[:2])
 
 
+def cpu_for_a_reading(*processes):
+    """In milliseconds, of each."""
+    before = [usage(process)[1] for process in processes]
+    time.sleep(COUNTED)
+    used = (usage(process)[1] - start for process, start in zip(processes, before, strict=True))
+    return [1000 * seconds / (COUNTED * len(PATHS) / EVERY) for seconds in used]
+
+
 def side_by_side(folder):
     with ExitStack() as stack:
         for name in ("ours", "peer"):
@@ -151,15 +160,18 @@ def side_by_side(folder):
         plan = {"sides": sides, "ids": IDS, "rounds": ROUNDS, "pki": str(folder / "pki")}
         (folder / "plan.json").write_bytes(msgspec.json.encode(plan | {"reading": reading()}))
         probe = ["node", Path(__file__).with_name("gateway_probe.js"), folder / "plan.json"]
-        printed = subprocess.check_output(probe, env=modules(), text=True, timeout=600)
-        results = json.loads(printed.rpartition("results ")[2])
-        memory, before = zip(usage(gateway.process), usage(red), strict=True)
-        time.sleep(QUIET)
-        _, after = zip(usage(gateway.process), usage(red), strict=True)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(probe, env=modules(), **pipes) as client:
+            assert "timed\n" in client.stdout
+            subscribed = cpu_for_a_reading(gateway.process, red)
+            client.stdin.close()
+            results = json.loads(client.stdout.read().rpartition("results ")[2])
+        memory = [usage(process)[0] for process in (gateway.process, red)]
+        alone = cpu_for_a_reading(gateway.process, red)
     for result in results:
         for values in (result["opcua"], result["modbus"]):
             assert list(map(int, values[PROBED:])) == list(range(PROBED, len(PATHS)))
-    for kind in ("modbus", "read", "subscription"):
+    for kind in ("mqtt", "modbus", "read", "subscription"):
         times = [result["times"][kind][WARM_UP:] for result in results]
         row(f"Reading to client, {kind}: median", *map(statistics.median, times), "ms")
         for percent in (10, 90):
@@ -167,12 +179,8 @@ def side_by_side(folder):
             row(f"  {percent}th percentile", *cuts, "ms")
     row("Publishing interval granted, for 1 ms", *(result["interval"] for result in results), "ms")
     row("Resident memory", *memory, "MB")
-    readings = QUIET * len(PATHS) / EVERY
-    row(
-        "CPU a reading",
-        *(1000 * (b - a) / readings for a, b in zip(before, after, strict=True)),
-        "ms",
-    )
+    row("CPU a reading, with a client subscribed to all", *subscribed, "ms")
+    row("CPU a reading, with no client", *alone, "ms")
 
 
 def all_four(folder):

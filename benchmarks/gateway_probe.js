@@ -8,6 +8,11 @@ const { setTimeout: pause } = require("timers/promises");
 const plan = JSON.parse(require("fs").readFileSync(process.argv[2]));
 const [POLLED, SUBSCRIBED] = plan.ids;
 
+function topicOf(name) {
+    const [node, vessel, quantity] = name.split(".");
+    return `fermwatch/${node}/${vessel}/reading/${quantity}`;
+}
+
 async function open(side) {
     const publisher = await mqtt.connectAsync(side.broker);
     publisher.stream.setNoDelay(true);
@@ -27,21 +32,25 @@ async function open(side) {
             publishingEnabled: true,
         });
         const items = await subscription.monitorItems(names.map(id), { samplingInterval: 0, queueSize: 1 }, 2);
-        return { items, interval: subscription.publishingInterval };
+        return { subscription, items, interval: subscription.publishingInterval };
     };
     const register = async (address) => {
         plc.write(Buffer.from([0, 1, 0, 0, 0, 6, 1, 3, address >> 8, address & 255, 0, 4]));
         return (await once(plc, "data"))[0].readFloatBE(9);
     };
     const publish = (name, value) => {
-        const [node, vessel, quantity] = name.split(".");
+        const [, vessel, quantity] = name.split(".");
         const times = { ts: new Date(), valid_until: new Date(Date.now() + 3600e3) };
         const reading = { ...plan.reading, ...times, vessel, quantity, value, seq: 1e9 + value };
-        publisher.publish(`fermwatch/${node}/${vessel}/reading/${quantity}`, JSON.stringify(reading));
+        publisher.publish(topicOf(name), JSON.stringify(reading));
     };
+    const bare = await mqtt.connectAsync(side.broker);
+    bare.stream.setNoDelay(true);
+    await bare.subscribeAsync(topicOf(POLLED));
     await subscribe(plan.ids, 1000); // as a SCADA would
     const fastest = await subscribe([SUBSCRIBED], 1);
-    return { session, id, register, publish, fastest, times: { modbus: [], read: [], subscription: [] } };
+    const times = { mqtt: [], modbus: [], read: [], subscription: [] };
+    return { session, id, register, publish, bare, fastest, times };
 }
 
 async function time(side, kind, name, value, arrived) {
@@ -62,6 +71,7 @@ async function time(side, kind, name, value, arrived) {
     let value = 1000;
     for (let round = 0; round < plan.rounds; round++) {
         for (const side of sides) {
+            await time(side, "mqtt", POLLED, ++value, () => once(side.bare, "message"));
             await time(side, "modbus", POLLED, ++value, async () => (await side.register(0)) === value);
             const read = async () => (await side.session.read(side.id(POLLED))).value.value === value;
             await time(side, "read", POLLED, ++value, read);
@@ -69,6 +79,9 @@ async function time(side, kind, name, value, arrived) {
             await time(side, "subscription", SUBSCRIBED, ++value, told);
         }
     }
+    for (const side of sides) await side.fastest.subscription.terminate();
+    console.log("timed"); // gateway.py now counts CPU time, and then closes our input
+    await once(process.stdin.resume(), "end");
     const results = [];
     for (const side of sides) {
         const opcua = (await side.session.read(plan.ids.map(side.id))).map((data) => data.value.value);

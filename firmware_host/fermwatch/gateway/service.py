@@ -14,6 +14,7 @@ from fermwatch.client.async_feed import post_to_loop, until
 from fermwatch.client.feed import Feed
 from fermwatch.client.known import KnownNodes
 from fermwatch.config.broker import BrokerSettings
+from fermwatch.gateway.loop_connection import LoopConnection
 from fermwatch.gateway.point import Output, Point
 from fermwatch.gateway.settings import GatewaySettings
 from fermwatch.gateway.table import PointTable
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 class Gateway(Feed):
     """Any fault of its own ends it. Every client notices that, and none would notice a freeze."""
 
+    connection_type = LoopConnection
+
     def __init__(
         self, broker: BrokerSettings, login: Login | None, node: str | None, state: Path
     ) -> None:
@@ -55,7 +58,7 @@ class Gateway(Feed):
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._end)
         async with AsyncExitStack() as started:
-            started.callback(self.close, wait=1)
+            started.callback(self.close)
             # A client that comes straight back must find its points: few would ask for them again.
             await until(lambda: self.state not in ("connecting", "loading"), LOADING)
             self._sweep()

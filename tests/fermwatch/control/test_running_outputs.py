@@ -15,7 +15,7 @@ import gpiod
 import pytest
 
 from fermwatch.config.loading import load_config
-from fermwatch.contract.commands import new_request
+from fermwatch.contract.requests import new_request
 from fermwatch.core.control.lease import REST, Lease, Order
 from fermwatch.core.now import Now
 from fermwatch.daemon import loop, output_watchdog

@@ -1,11 +1,16 @@
 """Decoded with Eclipse Tahu's library. SparkplugHost checks order and sequence numbers."""
 
 import json
+import signal
 import time
 
 import msgspec
 
+from fermwatch.contract.messages import Reading, epoch_seconds
+from fermwatch.store.history import open_history
+from fermwatch_device.emulators.ezo import EzoPhEmulator
 from rig.broker import Broker, Listener
+from rig.daemon import Daemon
 from rig.fleet import health, publish, reading, send, vessel_messages
 from rig.gateway import Gateway, SparkplugHost
 from rig.secure import SecureBroker
@@ -22,6 +27,12 @@ def historical(host):
     return [(m["value"], m["timestamp"] / 1000) for m in host.history if m["name"] == "fv1/ph"]
 
 
+def taken_since(folder, start):
+    with open_history(folder / "state") as history:
+        records = history.records("fv1", start)
+        return [epoch_seconds(m.ts) for _, m in records if isinstance(m, Reading)]
+
+
 def sessions(host, kind):
     return [payload["metrics"][0]["value"] for payload in host.of_kind(kind)]
 
@@ -31,7 +42,8 @@ def test_a_session_under_the_installed_rules(tmp_path, peers):
     node, scada = broker.add("n1", "node"), broker.add("ignition", "scada")
     user, password = broker.add("gw", "gateway")
     env, at = {"FERMWATCH_PASSWORD": password}, round(time.time()) - 600
-    gateway = Gateway(tmp_path, broker, "--user", user, env=env, sparkplug="")
+    flags = "--user", user, "--broker", broker.tls_url, "--ca-file", broker.ca_file
+    gateway = Gateway(tmp_path, broker, *flags, env=env, sparkplug="")
     with (
         broker,
         Listener(broker.port, login=node) as listener,
@@ -72,6 +84,34 @@ def test_a_session_under_the_installed_rules(tmp_path, peers):
             gateway.process.kill()
             until(lambda: len(host.of_kind("NDEATH")) == 2)
             assert not host.devices
+
+
+def test_a_back_fill_arrives_after_the_broker_was_killed(tmp_path, broker, peers):
+    """The broker comes back with no sessions. The gateway is held until the node is back."""
+    probe = '[vessels.fv1]\ninstruments = [{ driver = "ezo-ph", port = "ph", every = "300ms" }]'
+    daemon = Daemon(tmp_path, broker, probe)
+    (tmp_path / "scada").mkdir()
+    with (
+        Broker(tmp_path / "scada") as other,
+        SparkplugHost(other.port, peers) as host,
+        EzoPhEmulator(tmp_path / "ph", lambda: 5.0),
+        daemon,
+        Gateway(tmp_path, broker, sparkplug=f'mqtt.url = "{other.url}"') as gateway,
+    ):
+        until(lambda: host.metric("n1", "fv1/ph") == (5, 192))
+        broker.kill()
+        until(lambda: host.of_kind("DDEATH") and "No broker" in daemon.log.read_text())
+        killed = time.time()
+        missed = until(lambda: len(found := taken_since(tmp_path, killed)) >= 5 and found)
+        gateway.process.send_signal(signal.SIGSTOP)
+        try:
+            broker.start()
+            with Listener(broker.port) as listener:
+                listener.wait("fermwatch/n1/health")
+        finally:
+            gateway.process.send_signal(signal.SIGCONT)
+        # The newest may be the one that the node repeats as its present value.
+        until(lambda: set(missed[:-1]) <= {at for _, at in historical(host)})
 
 
 def test_values_wait_for_the_primary_host(tmp_path, broker, listener, peers):

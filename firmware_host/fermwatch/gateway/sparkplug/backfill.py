@@ -8,12 +8,12 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from fermwatch.client.async_feed import post_to_loop
-from fermwatch.client.connection import Connection
 from fermwatch.client.node import decode
 from fermwatch.config.broker import BrokerSettings
 from fermwatch.contract.messages import epoch_seconds
 from fermwatch.contract.topics import BACKFILL, ROOT, message_type
 from fermwatch.gateway.describing import describe, source_of
+from fermwatch.gateway.loop_connection import LoopConnection
 from fermwatch.gateway.point import Point
 from fermwatch_device.brokers.client import KEEPALIVE, Login
 
@@ -52,7 +52,7 @@ class BackfillListener:
 
 
 def late_points(topic: str, text: bytes, now: float) -> list[Point]:
-    """None for a message whose time is not known: it would land at the wrong place in a trend."""
+    """No points for a message whose time is not known: a trend would show it in a wrong place."""
     _, node, below = topic.split("/", 2)
     vessel, _, leaf = f"/{below}".partition(f"/{BACKFILL}/")
     kind = message_type(below)
@@ -63,7 +63,7 @@ def late_points(topic: str, text: bytes, now: float) -> list[Point]:
     return describe(source_of(node, vessel[1:] or None)._replace(time=sent), leaf, message)
 
 
-class _LastingConnection(Connection):
+class _LastingConnection(LoopConnection):
     def dial(self, client: Client) -> None:
         if self._broker.protocol != "5":
             super().dial(client)

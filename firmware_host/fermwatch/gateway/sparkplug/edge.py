@@ -9,8 +9,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
 from fermwatch.client.async_feed import post_to_loop
-from fermwatch.client.connection import Connection
 from fermwatch.config.broker import BrokerSettings
+from fermwatch.gateway.loop_connection import LoopConnection
 from fermwatch.gateway.settings import SparkplugSettings
 from fermwatch.gateway.sparkplug import payload
 from fermwatch.gateway.sparkplug.payload import Metric
@@ -123,7 +123,7 @@ class EdgeNode:
         return f"{topic}/{device}" if device else topic
 
 
-class _ConnectionWithWill(Connection):
+class _ConnectionWithWill(LoopConnection):
     will_topic = ""
     bd_seq = -1  # of the last CONNECT that was sent
 

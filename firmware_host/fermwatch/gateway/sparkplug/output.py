@@ -17,6 +17,7 @@ from fermwatch_device.brokers.client import Login
 MOST_HELD = 200_000  # values that wait to be sent as historical
 HISTORY_BATCH = 500  # metrics in one message
 BATCHES_EACH_TICK = 5
+GOODBYE = 1.0  # seconds that a stop waits for the broker
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class SparkplugOutput:
         self._backfill = BackfillListener(broker, login, node, client_id, self._hold)
         self._devices: set[str] = set()
         self._born: dict[str, dict[str, str]] = {}  # each metric's unit, by device and path
-        self._outgrown: set[str] = set()  # devices that need a new birth
+        self._outgrown: set[str] = set()  # devices with a metric that their birth lacks
         self._held: defaultdict[str, deque[Point]] = defaultdict(deque)
         self._held_count = 0
         self._overflowed = False
@@ -64,7 +65,7 @@ class SparkplugOutput:
         if not self._edge.born:
             return
         self._edge.check_echo()
-        for device in sorted(self._devices - self._born.keys() | self._outgrown):
+        for device in sorted((self._devices - self._born.keys()) | self._outgrown):
             if self._is_online(device):
                 self._send_birth(device)
         self._outgrown.clear()
@@ -76,8 +77,8 @@ class SparkplugOutput:
         if self._held_count:
             log.warning("Sparkplug: %d held values were not sent", self._held_count)
         self._edge.send_death()
-        self._edge.connection.close(wait=1)
-        self._backfill.connection.close(wait=1)
+        await self._edge.connection.finish(GOODBYE)
+        await self._backfill.connection.finish(GOODBYE)
 
     def _is_online(self, device: str) -> bool:
         online = self._table.points.get(f"{device}/health/online")
