@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from fermwatch_device.errors import InputError
-from fermwatch_device.files import read_samples
+from fermwatch_device.files import FileOptions, read_samples
 from rig.linear import NM, band, two_columns
 from rig.zones import local_zone
 
@@ -80,3 +80,18 @@ def test_sheets_and_subfolders_that_are_not_read_are_mentioned(tmp_path):
             sheet.append(line.split(","))
     book.save(tmp_path / "months.xlsx")
     assert "not the 1 after it" in read_samples(tmp_path / "months.xlsx").how
+
+
+@pytest.mark.parametrize(
+    "row", ['"a","0.5","1.25","2"', "a,.5,+1.25,2.", "a,0.5,１．２５０,2", "a   0.5  1.25\t2"]
+)
+def test_a_spectrum_is_the_same_however_its_numbers_are_written(tmp_path, row):
+    header, delimiter = ("id,900,902,904", ",") if "," in row else ("id 900 902 904", " ")
+    (path := tmp_path / "t.csv").write_text(f"{header}\n{row}\n")
+    table = read_samples(path, options=FileOptions(delimiter=delimiter))
+    assert table.spectra.tolist() == [[0.5, 1.25, 2]]
+
+
+def test_a_quoted_decimal_comma_does_not_fill_a_short_row(tmp_path):
+    (path := tmp_path / "t.csv").write_text('id,900,902,904\n"a","1,5","2"\n')
+    assert str(read_samples(path).spectra.tolist()) == "[[1.5, 2.0, nan]]"

@@ -218,3 +218,8 @@ def test_the_start_is_in_the_zone_that_is_given(tmp_path):
     options = "--kind", "fermenter", "--start", "2026-06-10 13:00", "--zone", "UTC+9"
     fermwatch("replay", path, *options, "--table", table := tmp_path / "table.csv")
     assert table.read_text().splitlines()[1].startswith("2026-06-10T04:00")
+
+
+def test_a_spectrum_is_no_log(read):
+    with pytest.raises(InputError, match="it holds spectra"):
+        read("##TITLE=a\n##JCAMP-DX=4.24\n##XYPOINTS=(XY..XY)\n900,1\n902,2\n##END=\n")

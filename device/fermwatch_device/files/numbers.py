@@ -17,8 +17,8 @@ MISSING = frozenset(
     {"", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "nan", "#n/a", "#nv"}
     | {"null", "none", "undefined", "unavailable", "unknown"}
 )
-_TIDY = str.maketrans({"−": "-", "–": "-", "’": " ", "'": " ", "\xa0": " ", "\u202f": " "})
-_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789.,+-"}  # as East Asian keyboards type
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}  # of East Asian text
+_TIDY = str.maketrans(_FULL_WIDTH | dict.fromkeys("−–", "-") | dict.fromkeys("’'\xa0\u202f", " "))
 _WRITTEN = {
     point: re.compile(
         rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} ][0-9]{{3}})+)(?:[{point}][0-9]*)?"
@@ -35,7 +35,7 @@ _decode_floats = msgspec.json.Decoder(list[float]).decode
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number."""
-    text = (cell if cell.isascii() else cell.translate(_FULL_WIDTH)).translate(_TIDY).strip()
+    text = cell.translate(_TIDY).strip()
     return {
         point: float(text.replace(group, "").replace(" ", "").replace(",", "."))
         for point, group in (".,", ",.")
@@ -128,7 +128,7 @@ def _choose(cell: str, values: dict[str, float], marks: set[str], grouped: bool)
     if len(set(values.values())) == 1:
         return next(iter(values.values()))
     mark, *others = marks
-    if not others and (grouped or mark in cell):
+    if not others and (grouped or mark in cell.translate(_TIDY)):
         return values[mark]
     low, high = sorted(values.values(), key=abs)
     raise ValueError(f"{cell!r} may mean {low:g} or {high:g}: name the decimal mark with --decimal")

@@ -36,9 +36,7 @@ def read_tables(path: Path, options: FileOptions = AUTOMATIC) -> list[Table]:
     return list(read_blocks(path, None, options))
 
 
-def read_blocks(
-    path: Path, cells: int | None = 2**17, options: FileOptions = AUTOMATIC
-) -> Iterator[Table]:
+def read_blocks(path: Path, cells: int | None, options: FileOptions = AUTOMATIC) -> Iterator[Table]:
     """The file's tables, with long ones in parts of at most `cells` cells that share one axis."""
     try:
         with path.open("rb") as file:

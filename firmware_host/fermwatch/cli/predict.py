@@ -23,6 +23,7 @@ from fermwatch_device.saving import replacing
 from fermwatch_device.status import Status
 
 COLUMNS = ("id", "quantity", "value", "lower", "upper", "status", "reason")
+_SPECTRAL_BLOCK, _TABLE_BLOCK = 2**17, 2**13  # cells; each row's estimates take about 1 kB
 _LARGE_ALLOCATION = 8 * 2**20  # bytes, which are never touched
 Results = tuple[list[str], list[list[Estimate]]]  # ids, and the estimates for each
 
@@ -95,9 +96,10 @@ def _results(
     How a file was read is said once for all the files that were read alike.
     """
     told = set()
+    cells = _SPECTRAL_BLOCK if model.align else _TABLE_BLOCK
     for path in paths:
         try:
-            for table in _read_ahead(read_blocks(path, options=options), reader):
+            for table in _read_ahead(read_blocks(path, cells, options), reader):
                 if table.description not in told:
                     told.add(table.description)
                     print(table.how, file=sys.stderr)

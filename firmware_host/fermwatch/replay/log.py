@@ -72,6 +72,8 @@ def read_rows(
     options: LogOptions,
     vessel: VesselSettings | None,
 ) -> tuple[OrderedRows, Account]:
+    if tables[0].axis:
+        raise InputError("it holds spectra, and is no log: use `fermwatch predict`", tables[0].path)
     renames = parse_renames(options.renames, units)
     names = {*units, *(rename.column for rename in renames.values()), options.time or ""}
     keys = {key(spelling) for name in names for spelling in (name, f"column {name}")}
@@ -84,7 +86,7 @@ def read_rows(
         found = read_values(channel, quantity, units[quantity], given)
         values[quantity], sources[quantity], refused[quantity], assumes_celsius = found
         if assumes_celsius:
-            warmest = warmest_celsius(vessel, quantity, is_beer="gravity" in channels)
+            warmest = warmest_celsius(vessel, quantity, has_gravity="gravity" in channels)
             if doubt := fahrenheit_doubt(channel, quantity, found.values, warmest):
                 doubts.append(doubt)
     if not any(np.isfinite(column).any() for column in values.values()):

@@ -66,11 +66,12 @@ def read_values(channel: Channel, quantity: str, unit: str, given: str) -> Value
     return Values(values, how, refused, is_temperature and not stated)
 
 
-def warmest_celsius(vessel: VesselSettings | None, quantity: str, is_beer: bool) -> float:
+def warmest_celsius(vessel: VesselSettings | None, quantity: str, has_gravity: bool) -> float:
     """Up to which temperature a column with no unit is taken as °C."""
     limits = vessel.limits.get(quantity, Limits()) if vessel else Limits()
     high = limits.high_high if limits.high is None else limits.high
     if high is None:
+        is_beer = has_gravity or bool(vessel and vessel.profiles)
         return _FAHRENHEIT_FROM if is_beer else _WARMEST_CULTURE
     return _FAHRENHEIT_FROM if high < _FAHRENHEIT_FROM else max(high, _WARMEST_CULTURE)
 

@@ -22,7 +22,7 @@ from fermwatch_device.samples import Axis, Fault, Spectrum
 log = logging.getLogger(__name__)
 
 PATIENCE = 5  # times `settle`, for a file that looks incomplete
-_WAIT_FOR_REST = 3  # times `every`, for the end of a line
+_WAIT_FOR_LINE_END = 3  # times `every`
 _SHORTEST = 0.02  # seconds between two looks
 _JUST_SAVED = 3 * SLACK  # seconds before the first look, in which a file still counts as new
 _CLOCKS_APART = 2 * DAY  # no time zone explains as much
@@ -83,14 +83,15 @@ class Watcher:
 
     def _take(self, name: str, stamp: Stamp, still: float) -> Iterator[Spectrum | Fault]:
         """Reads a file that has not changed for `still` seconds, unless it may be unfinished."""
-        progress, patient = self.progress, still < PATIENCE * self.watch.settle
-        waits_for_rest = still < _WAIT_FOR_REST * self.watch.every
-        if waits_for_rest and self._unfinished == (name, stamp):
+        progress = self.progress
+        waits_longer = still < PATIENCE * self.watch.settle
+        waits_for_line_end = still < _WAIT_FOR_LINE_END * self.watch.every
+        if waits_for_line_end and self._unfinished == (name, stamp):
             return
         try:
             file = read_saved(Path(name), stamp[0])
         except (InputError, OSError) as error:  # on Windows, its writer may still hold it
-            if not patient:
+            if not waits_longer:
                 yield from self._give_up(name, str(error))
             return
         except ModuleNotFoundError:
@@ -100,9 +101,9 @@ class Watcher:
         is_first = file.is_text and not progress.points and still < self.watch.every
         is_short = file.is_text and file.points < progress.points
         may_grow = is_first or is_short or (file.open_ended and not progress.open_ended)
-        if stamp_of(Path(name)) != stamp or (patient and may_grow):
+        if stamp_of(Path(name)) != stamp or (waits_longer and may_grow):
             return
-        if waits_for_rest and self._ends_too_soon(file):
+        if waits_for_line_end and self._ends_too_soon(file):
             if len(file.spectra) > 1:
                 yield from self._offer(name, stamp[1], file.spectra[:-1])
                 self._save()
@@ -127,6 +128,7 @@ class Watcher:
         return others_end_lines or bool(last > first)
 
     def _offer(self, name: str, saved: float, spectra: list[SavedSpectrum]) -> Iterator[Spectrum]:
+        """Each spectrum that is new. `saved` is the file's time, which is that of its last one."""
         handed_on = self.progress.handed_on(name, [one.mark for one in spectra])
         new = [one for one in spectra if one.mark not in handed_on]
         last = spectra[-1].measured
@@ -154,7 +156,7 @@ class Watcher:
         return axis
 
     def _give_up(self, name: str, reason: str) -> Iterator[Fault]:
-        """A stray file is no fault while spectra are coming."""
+        """Skips a file. That is a fault only if no other file has given a spectrum lately."""
         log.warning("%s", reason)
         self._finish(name)
         if time.monotonic() - self._delivered > 2 * self.watch.every:
