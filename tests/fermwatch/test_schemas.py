@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from fermwatch.contract.commands import COMMANDS, new_request, read_args, read_request
+from fermwatch.contract.commands import COMMANDS
+from fermwatch.contract.requests import new_request, read_args, read_request
 from fermwatch.contract.topics import message_type
 from fermwatch.mqtt.schemas import schemas
 from rig.brink import Brink

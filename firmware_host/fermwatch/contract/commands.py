@@ -5,30 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from fermwatch.contract.messages import Mode
-from fermwatch.contract.queries import QUERIES as QUERIES
-from fermwatch.contract.queries import Batches as Batches
-from fermwatch.contract.queries import Csv as Csv
-from fermwatch.contract.queries import CsvResult as CsvResult
-from fermwatch.contract.queries import Events as Events
-from fermwatch.contract.queries import Log as Log
-from fermwatch.contract.queries import LogResult as LogResult
-from fermwatch.contract.queries import NodeQuery as NodeQuery
-from fermwatch.contract.queries import Period as Period
-from fermwatch.contract.queries import PeriodResult as PeriodResult
-from fermwatch.contract.queries import Query as Query
-from fermwatch.contract.queries import Report as Report
-from fermwatch.contract.queries import Trend as Trend
-from fermwatch.contract.queries import TrendResult as TrendResult
-from fermwatch.contract.requests import MAX_AGE as MAX_AGE
-from fermwatch.contract.requests import MAX_BYTES as MAX_BYTES
-from fermwatch.contract.requests import REPEATED as REPEATED
-from fermwatch.contract.requests import Args as Args
-from fermwatch.contract.requests import Line as Line
-from fermwatch.contract.requests import Request as Request
-from fermwatch.contract.requests import Time as Time
-from fermwatch.contract.requests import new_request as new_request
-from fermwatch.contract.requests import read_args as read_args
-from fermwatch.contract.requests import read_request as read_request
+from fermwatch.contract.requests import Args, Line, Time
 from fermwatch_device.durations import Duration
 from fermwatch_device.units import Quantity
 

@@ -1,7 +1,7 @@
 import json
 import time
 
-from fermwatch.contract.commands import new_request
+from fermwatch.contract.requests import new_request
 from rig.cellar import HIGH, LIVE, VESSEL
 from rig.daemon import ask
 from rig.models import od_model
