@@ -1,4 +1,4 @@
-"""The quantity and unit that each column of a training table stands for."""
+"""What the names in a training table stand for: quantities, units and batches."""
 
 import re
 from collections.abc import Sequence
@@ -30,3 +30,9 @@ def name_columns(table: Table, columns: Sequence[str], renames: list[str]) -> li
         if (other := taken.setdefault(quantity, column)) != column:
             raise InputError(f"{other!r} and {column!r} would both be {quantity}: use --as")
     return [names[column] for column in found]
+
+
+def one_spelling(batches: Sequence[str]) -> list[str]:
+    """Were `B 1` and `b1` two batches, one batch would lie on both sides of the validation."""
+    first: dict[str, str] = {}
+    return [first.setdefault("".join(name.casefold().split()), name) for name in batches]

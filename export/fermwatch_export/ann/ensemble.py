@@ -20,7 +20,9 @@ HIDDEN = [16, 16, 16]
 ACTIVATION: Activation = "gelu"
 RATE, DECAY = 0.01, 0.03  # against the sum of squares, so that it counts for less with more rows
 BATCH = 256
-STEPS, LOOK, PATIENCE = 3000, 20, 600  # the most, between looks at validation, without a gain
+STEPS = 3000  # at most
+LOOK = 20  # steps between two looks at the validation loss
+PATIENCE, GAIN = 600, 0.995  # it stops after this many steps in which no loss fell to this share
 LEAST_CONDITIONS = 16
 
 
@@ -98,7 +100,7 @@ def _descend(
             loss = ((stack(x) - y) ** 2 * watching).reshape(len(least), -1).sum(dim=1)
             running = step - gained <= PATIENCE
             better = running & (loss < least)
-            gained[running & (loss < 0.995 * least)] = step
+            gained[running & (loss < GAIN * least)] = step
             least[better] = loss[better]
             members = better.repeat_interleave(MEMBERS)
             for copy, parameter in zip(kept, stack.parameters, strict=True):

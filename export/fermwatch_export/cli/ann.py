@@ -6,11 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fermwatch_export.cli import tables
-from fermwatch_export.cli.reading import (
-    FileOptions,
-    table_from,
-    with_table_options,
-)
+from fermwatch_export.cli.reading import FileOptions, table_from, with_table_options
 from fermwatch_export.cli.shared import Destination, Renames, Seed, Simulated, blaming, tell
 
 
@@ -72,7 +68,7 @@ def ann(
         )
         tell(data.notes)
         if method in (Method.LINEAR, Method.QUADRATIC):
-            tables.deliver_polynomial(data, method, seed, output)
+            tables.train_polynomial(data, method, seed, output)
             return
         # Only now, as torch takes seconds to load and a slip in the table should not wait for it.
         from fermwatch_export.ann import ensemble, presets
@@ -83,4 +79,4 @@ def ann(
             trained = ensemble.train(data, seed, epochs)
         else:
             trained = presets.train(data, method.value, seed, epochs)
-    tables.deliver(trained, lambda model: sections(data, model), output)
+    tables.save_with_report(trained, lambda model: sections(data, model), output)

@@ -8,11 +8,7 @@ from typer import Option
 
 from fermwatch_device.errors import InputError
 from fermwatch_export.cli import tables
-from fermwatch_export.cli.reading import (
-    FileOptions,
-    table_from,
-    with_table_options,
-)
+from fermwatch_export.cli.reading import FileOptions, table_from, with_table_options
 from fermwatch_export.cli.shared import Destination, Renames, Seed, Simulated, blaming, tell
 
 
@@ -86,14 +82,14 @@ def fis(
         )
         tell(data.notes)
         if method in (Method.LINEAR, Method.QUADRATIC):
-            tables.deliver_polynomial(data, method, seed, output)
+            tables.train_polynomial(data, method, seed, output)
             return
         given = read_rules(read_table(rules), data.inputs, data.outputs[0]) if rules else None
         counts = _counts(functions, len(columns)) if functions else None
         system, trained = train(data, Recipe(order, counts, two_stage, given, spans, loose, seed))
     if method == Method.AUTO and not shaped:
         trained = or_simpler(trained)
-    tables.deliver(trained, lambda model: sections(system, data, model), output)
+    tables.save_with_report(trained, lambda model: sections(system, data, model), output)
 
 
 def _counts(text: str, inputs: int) -> tuple[int, ...]:

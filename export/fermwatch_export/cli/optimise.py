@@ -8,12 +8,12 @@ from typer import Option
 
 from fermwatch_device.errors import InputError
 from fermwatch_export.cli import tables
-from fermwatch_export.cli.shared import blaming, tell
+from fermwatch_export.cli.shared import AsJson, blaming, tell
 
 if TYPE_CHECKING:
     from fermwatch.models.card import Card, Category, Number
     from fermwatch_device.samples import Floats
-    from fermwatch_export.tabular.search import Choice
+    from fermwatch_export.tabular.search import GridPoint
 
 
 def optimise(
@@ -36,21 +36,21 @@ def optimise(
         bool, Option("--extrapolate", help="Let --fix and --grid leave the training range.")
     ] = False,
     show: Annotated[int, Option(min=1, help="How many trade-offs to list.")] = 8,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Find the best conditions for a tabular model."""
     import msgspec
 
     from fermwatch.models.runner import load_model
-    from fermwatch_export.tabular.search import factors, search
+    from fermwatch_export.tabular.search import search
 
     loaded = load_model(model)
-    card, inputs = loaded.card, factors(loaded)
+    card, inputs = loaded.card, loaded.scalar_inputs
     with blaming(Path(model)):
         if loaded.align:
             raise InputError("it takes a spectrum, and so has no conditions to choose")
         goals = _goals(card, maximise or [], minimise or [])
-        _refuse_unearned(card, goals)
+        _refuse_provisional(card, goals)
         settings = [("--fix", text) for text in fix or []] + [("--grid", t) for t in grid or []]
         given = dict(_values(inputs, *setting, extrapolate) for setting in settings)
         if len(given) < len(settings):
@@ -62,8 +62,8 @@ def optimise(
     tell(card.notes)
     print(f"Tried {found.points:,} conditions, on a model of {card.data} data.")
     heads = [f"{'Highest' if sign > 0 else 'Lowest'} {name}" for name, sign in goals.items()]
-    for head, choice in zip(heads, found.best.values(), strict=True):
-        _print(card, head, [choice])
+    for head, point in zip(heads, found.best.values(), strict=True):
+        _print(card, head, [point])
     if len(found.trade_offs) > 1:
         _print(card, "Trade-offs, the most even first", found.trade_offs)
 
@@ -78,7 +78,7 @@ def _goals(card: "Card", maximise: list[str], minimise: list[str]) -> dict[str, 
     return dict.fromkeys(raised, 1) | dict.fromkeys(lowered, -1)
 
 
-def _refuse_unearned(card: "Card", goals: dict[str, int]) -> None:
+def _refuse_provisional(card: "Card", goals: dict[str, int]) -> None:
     """A search finds where a model is highest, and for a poor one that is where it errs most."""
     for output in card.outputs:
         if output.provisional and output.name in goals:
@@ -119,16 +119,16 @@ def _values(
     return name, values
 
 
-def _print(card: "Card", head: str, choices: "Sequence[Choice]") -> None:
+def _print(card: "Card", head: str, points: "Sequence[GridPoint]") -> None:
     """In plain columns, which no narrow terminal cuts short."""
     titles = [f"{q.name} ({getattr(q, 'unit', '')})" for q in (*card.inputs, *card.outputs)]
     rows = [[*(title.removesuffix(" ()") for title in titles), ""]]
-    for choice in choices:
-        given = [v if isinstance(v, str) else f"{v:g}" for v in choice.inputs.values()]
+    for point in points:
+        given = [v if isinstance(v, str) else f"{v:g}" for v in point.inputs.values()]
         results = [
-            "{value:.4g} ({lower:.3g} to {upper:.3g})".format(**o) for o in choice.outputs.values()
+            "{value:.4g} ({lower:.3g} to {upper:.3g})".format(**o) for o in point.outputs.values()
         ]
-        rows.append([*given, *results, "extrapolated" if choice.extrapolated else ""])
+        rows.append([*given, *results, "extrapolated" if point.extrapolated else ""])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(f"\n{head}")
     for row in rows:

@@ -23,7 +23,6 @@ def rules(
     from fermwatch_export.export import check_destination
     from fermwatch_export.fis.editing import edit, stored_in
     from fermwatch_export.fis.rules import write_rules
-    from fermwatch_export.tabular.search import factors
 
     loaded = load_model(model)
     if edited:
@@ -32,10 +31,12 @@ def rules(
         check_destination(output, Path(model), edited)
         with blaming(Path(model)):
             system, trained = edit(loaded, read_table(edited))
-        tables.deliver(trained, lambda new: sections(system, trained.experiment, new), output)
+        tables.save_with_report(
+            trained, lambda new: sections(system, trained.experiment, new), output
+        )
         return
     if output.exists():
         raise InputError("it exists, and may hold edits or data: choose another name", output)
     with blaming(Path(model)):
-        write_rules(stored_in(loaded).system, factors(loaded), loaded.card.outputs[0], output)
+        write_rules(stored_in(loaded).system, loaded.scalar_inputs, loaded.card.outputs[0], output)
     print(f"Wrote {output}. Edit its numbers, then run this again with --edited {output}")

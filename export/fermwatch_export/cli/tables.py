@@ -67,19 +67,21 @@ def validity(texts: list[str] | None) -> "list[Condition]":
     return conditions
 
 
-def deliver(trained: "Trained", sections: "Callable[[Model], list[Html]]", path: Path) -> None:
+def save_with_report(
+    trained: "Trained", sections: "Callable[[Model], list[Html]]", path: Path
+) -> None:
     from fermwatch_export.tabular.model_file import save
 
     model = save(trained, path)
     report_on(trained, model, sections(model), path)
 
 
-def deliver_polynomial(data: "Experiment", method: str, seed: int, path: Path) -> None:
+def train_polynomial(data: "Experiment", method: str, seed: int, path: Path) -> None:
     from fermwatch_export.tabular import polynomial
     from fermwatch_export.tabular.responses import sections
 
     trained = polynomial.train(data, "linear" if method == "linear" else "quadratic", seed=seed)
-    deliver(trained, lambda model: sections(data, model), path)
+    save_with_report(trained, lambda model: sections(data, model), path)
 
 
 def report_on(trained: "Trained", model: "Model", sections: "list[Html]", path: Path) -> None:

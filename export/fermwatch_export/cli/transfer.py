@@ -5,11 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from fermwatch_export.cli.reading import (
-    FileOptions,
-    samples_from,
-    with_spectrum_options,
-)
+from fermwatch_export.cli.reading import FileOptions, samples_from, with_spectrum_options
 from fermwatch_export.cli.shared import Destination, blaming, tell
 from fermwatch_export.cli.spectra import ModelFile, load_spectral
 

@@ -14,7 +14,8 @@ from fermwatch_export.cli.reading import (
     with_spectrum_options,
 )
 from fermwatch_export.cli.shared import AsJson, blaming, tell
-from fermwatch_export.cli.spectra import Lab, ModelFile
+from fermwatch_export.cli.spectra import Lab
+from fermwatch_export.cli.tables import ModelFile
 
 if TYPE_CHECKING:
     from fermwatch.models.runner import Model

@@ -10,6 +10,7 @@ from fermwatch_export.fis import anfis
 from fermwatch_export.fis.sugeno import Bells, Counts, Sugeno
 
 LEAST_ON_ARM = 4
+CURVE_POINTS = 17  # on each arm, where a curve stands in for data
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Cross:
 
     def along(self, curves: Sequence[Sugeno], levels: Sequence[Floats]) -> tuple[Floats, Floats]:
         """Points on both arms, closely spaced, and the curves' values there."""
-        x = np.tile(self.centre, (2, 17, 1))
+        x = np.tile(self.centre, (2, CURVE_POINTS, 1))
         for i in (0, 1):
             x[i, :, i] = np.linspace(levels[i][0], levels[i][-1], x.shape[1])
         values = [curve.predict(x[i][:, [i]]) for i, curve in enumerate(curves)]

@@ -11,7 +11,6 @@ from fermwatch_export.fis.stored import Stored
 from fermwatch_export.fis.sugeno import Sugeno
 from fermwatch_export.fis.training import describe
 from fermwatch_export.tabular.experiment import Experiment
-from fermwatch_export.tabular.search import factors
 from fermwatch_export.tabular.trained import Trained
 
 EDITED = (
@@ -34,7 +33,7 @@ def edit(model: Model, table: Table) -> tuple[Sugeno, Trained]:
     """The membership functions stay as they are."""
     card, stored = model.card, stored_in(model)
     data = Experiment(
-        inputs=tuple(factors(model)),
+        inputs=tuple(model.scalar_inputs),
         outputs=card.outputs,
         x=np.array(stored.x),
         y=np.array(stored.measured)[:, None],

@@ -15,7 +15,7 @@ from fermwatch_export.fis.sugeno import Bells, Counts, Sugeno, antecedents
 SHIFT = 0.45  # how far a border may move, as a share of the way to the nearest other
 OVERLAP = (1.0, 1.25, 2.0)  # a function's width over that between its borders: least, start, most
 LOOSE_OVERLAP = (0.35, 1.25, 4.0)  # keeps the order, but lets a function draw back from its borders
-SLOPE = (1.0, 1.5, 6.0)
+SLOPE = (1.0, 1.5, 6.0)  # least, start, most
 
 
 class Partition:

@@ -26,7 +26,7 @@ MAX_CONDITIONS = 5000
 FOLDS = 10
 ASSAY_NOISE, CURVE_NOISE = 0.01, 0.15  # how closely given rules follow the points, and the curves
 OFF_CROSS = "The data forms a cross. Away from it the values rest on the rules alone, untested."
-OFF_CROSS_UNTESTED = "The data forms a cross. Away from it the values are untested."
+OFF_CROSS_WITHOUT_RULES = "The data forms a cross. Away from it the values are untested."
 NOT_IN_USE = "The fuzzy system below is not in use. `--method anfis` uses it."
 GIVEN = (
     "The rules were given, so no row could be held out from them. If they were written with this "
@@ -64,7 +64,7 @@ def or_simpler(fuzzy: Trained) -> Trained:
     chosen = polynomial.or_simpler(fuzzy, "the fuzzy system")
     if chosen is fuzzy:
         return fuzzy
-    notes = (*chosen.notes, *([OFF_CROSS_UNTESTED] if OFF_CROSS in fuzzy.notes else []))
+    notes = (*chosen.notes, *([OFF_CROSS_WITHOUT_RULES] if OFF_CROSS in fuzzy.notes else []))
     readable = (*chosen.readable, NOT_IN_USE, *fuzzy.readable)
     return replace(chosen, notes=notes, readable=readable, parameters=fuzzy.parameters)
 

@@ -105,8 +105,16 @@ class Calibration:
 def calibrate(
     training: TrainingSet, method: Method, seed: int, progress: Progress = iter
 ) -> Calibration:
-    """Raises InputError for unusable data."""
+    """Of several ways to group the rows, the one with the largest error holds.
+
+    Raises InputError for unusable data.
+    """
     check(training)
+    tried = (_calibrate(grouped, method, seed, progress) for grouped in training.groupings())
+    return max(tried, key=lambda calibration: calibration.error)
+
+
+def _calibrate(training: TrainingSet, method: Method, seed: int, progress: Progress) -> Calibration:
     nested = cross_validate(method, training, seed, progress)
     domain, distances, refused = fit_domain(training, nested.folds)
     tested, counted = Predictions(nested.values, nested.variances, distances), ~refused

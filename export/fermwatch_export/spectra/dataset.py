@@ -13,7 +13,7 @@ from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table, quantity_name
 from fermwatch_device.samples import Floats
 from fermwatch_device.units import same_unit
-from fermwatch_export.naming import name_columns
+from fermwatch_export.naming import name_columns, one_spelling
 from fermwatch_export.spectra.layout import layout_of
 from fermwatch_export.spectra.merging import common_spectra
 from fermwatch_export.spectra.rows import describe_row, sift, spectrum_faults
@@ -140,7 +140,7 @@ def _gather(
     if not rows:
         raise InputError(f"no row can be used. {shorten(left_out[-1], 200)}")
     layout = layout_of(np.array(spectral.axis), len(probes))
-    named = _one_spelling(batches) if group else None
+    named = one_spelling(batches) if group else None
     return Dataset(
         training=training_set(np.vstack(xs), np.concatenate(ys), layout, named, names),
         rows=rows,
@@ -157,9 +157,3 @@ def _digest(tables: Sequence[Table]) -> str:
     if len(tables) == 1:
         return tables[0].digest
     return hashlib.sha256("".join(table.digest for table in tables).encode()).hexdigest()
-
-
-def _one_spelling(names: Sequence[str]) -> list[str]:
-    """Were `B 1` and `b1` two batches, one batch would lie on both sides of the validation."""
-    first: dict[str, str] = {}
-    return [first.setdefault("".join(name.casefold().split()), name) for name in names]

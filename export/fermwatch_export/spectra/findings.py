@@ -15,13 +15,18 @@ GRADES = (  # by R²: the deviation of the lab values is 5, 3 and 2 times the er
 )
 SUSPECT = 4.0  # standard deviations, judged from the 90 % quantile of the errors
 NORMAL_90 = 1.645  # that quantile of a standard normal error's size
-AGEING_RULES = 3  # times the error: the interval is then far wider than the error suggests
+MUCH_AGEING = 3  # times the error; past it, the interval is far wider than the error suggests
 FEW_BATCHES, FEW_SAMPLES = 5, 40
 ROWS_PER_MEAN = 3  # fewer cannot fill a mixture's covariances
 ONE_RUN = "it knows only one run"
 UNGROUPED = (
     "Without groups, samples of one batch fall on both sides of the validation, so the error may "
     "flatter. Name the batch column with --group."
+)
+RESCANNED = (
+    "The same samples seem to have been scanned in several batches. So the model was validated "
+    "twice, by batch and with all rows of one lab value kept together. The figures are the worse "
+    "of the two."
 )
 SERIES = (
     "The rows follow each other as those of one run do, so stretches of them were held out. If "
@@ -72,7 +77,7 @@ def verdict(calibration: Calibration, data: Dataset) -> list[str]:
         f"{calibration.error:.3g}{unit}, for lab values from {found['lowest']:.4g} to "
         f"{found['highest']:.4g}. Its 95 % interval is about ±{calibration.width / 2:.3g}{unit}."
     ]
-    if calibration.aged_error > AGEING_RULES * calibration.error:
+    if calibration.aged_error > MUCH_AGEING * calibration.error:
         lines[0] += (
             " That allows for an ageing instrument, which could raise the error to "
             f"{calibration.aged_error:.3g}{unit}."
@@ -88,6 +93,8 @@ def verdict(calibration: Calibration, data: Dataset) -> list[str]:
 def grouping_cautions(training: TrainingSet) -> list[str]:
     if training.one_run:
         return [] if training.batches else [SERIES]
+    if training.rescanned:
+        return [RESCANNED]
     if not training.has_batches:
         return [UNGROUPED]
     if (batches := len(set(training.batches or ()))) < FEW_BATCHES:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 from scipy.special import stdtrit
 
@@ -16,6 +17,8 @@ from fermwatch_export.spectra.statistics import degrees_of_freedom, rmse
 COVERAGE = 0.95
 AGED_COVERAGE = 0.9  # under the most harmful change of ageing; over all of them it is `COVERAGE`
 FLOOR = 0.2  # of the mean squared error
+USUAL_SHARE = 0.9  # of the held-out spectra, whose T² and Q count as usual
+LEAST_USUAL = 0.01  # of a warning limit; without noise, Q is rounding error
 EXTRAPOLATION = 0.6  # an interval grows by this share of how far it reaches out of the range
 
 
@@ -33,7 +36,7 @@ class Predictions(NamedTuple):
 @dataclass(frozen=True)
 class Interval:
     """The variance is a floor, a part that grows with the value as lab errors do, and the model's
-    own. T² or Q at its warning limit doubles it. More is added past that limit.
+    own. It grows with T² and Q, and more is added past their warning limits.
 
     Held-out errors cannot show how far out of the range a lab value may lie, since none did. So an
     interval that reaches out of it is widened.
@@ -46,17 +49,18 @@ class Interval:
     highest: float
     open_below: bool  # not so if they reach zero
     factor: float = 1.0
+    usual: tuple[float, ...] = (np.inf, np.inf)  # T² and Q, see `growth`
 
     def half_widths(self, found: Predictions) -> Floats:
-        usual = self.factor * np.sqrt(self.variances(found))
-        widened = usual + EXTRAPOLATION * (self._outside(found.values) + usual).clip(0)
+        half = self.factor * np.sqrt(self.variances(found))
+        widened = half + EXTRAPOLATION * (self._outside(found.values) + half).clip(0)
         span = self.highest - self.lowest
         halves: Floats = np.sqrt(widened**2 + past_limits(found.distances, span))
         return halves
 
     def variances(self, found: Predictions) -> Floats:
         near = self.floor + (self.intercept + self.slope * found.values) ** 2 + found.variances
-        variances: Floats = near * (1 + found.distances.sum(-1))
+        variances: Floats = near * growth(found.distances, self.usual)
         return variances
 
     def graph(
@@ -65,10 +69,10 @@ class Interval:
         """The value, and its lower and upper bound."""
         level = value.affine([[self.slope]], self.intercept).squared()
         near = level + (own.affine([[1]], self.floor) if own else self.floor)
-        scale = distances.affine(np.full((2, 1), self.factor**2), self.factor**2)
-        usual = (near * scale).op("Sqrt")
+        scale = growth_graph(distances, self.usual).affine([[self.factor**2]])
+        half = (near * scale).op("Sqrt")
         outside = of_value(self._outside).affine([[EXTRAPOLATION]])
-        widened = usual.affine_onto([[1 + EXTRAPOLATION]], outside).op("Max", usual)
+        widened = half.affine_onto([[1 + EXTRAPOLATION]], outside).op("Max", half)
         squares = widened.squared() + past_limits_graph(distances, self.highest - self.lowest)
         return squares.op("Sqrt").affine_onto([[0, -1, 1]], value)
 
@@ -80,6 +84,24 @@ class Interval:
         """How far each value lies past the nearer open end. It is negative within the range."""
         above = values - self.highest
         return np.maximum(above, self.lowest - values) if self.open_below else above
+
+
+def growth(distances: Floats, usual: ArrayLike) -> Floats:
+    """The factor on the variance. T² or Q at its warning limit adds one.
+
+    The limits are wide, to let an ageing instrument pass, and held-out errors say little of
+    spectra that are within them but stranger than usual. A bias grows with the disturbance, as T²
+    and Q do with its square. So past the `usual` T² or Q, the variance grows in proportion to it.
+    """
+    unusual = (distances / np.asarray(usual, float) - 1).clip(0)
+    factors: Floats = 1 + (distances + unusual).sum(-1)
+    return factors
+
+
+def growth_graph(distances: Tensor, usual: ArrayLike) -> Tensor:
+    knots = np.asarray(usual, float)
+    slopes = np.r_[1, 1, 1 / knots][:, None]
+    return distances.beside(distances.op("Max", knots)).affine(slopes, 1 - len(knots))
 
 
 def past_limits(distances: Floats, span: float) -> Floats:
@@ -116,9 +138,10 @@ def fit_interval(
     shape = Interval(FLOOR * error**2, intercept, slope / size, lowest, highest, open_below)
     sizes = errors / np.sqrt(shape.variances(found))
     freedom = degrees_of_freedom(values - y, groups)
-    usual = [quantile(part, COVERAGE, freedom) for part in (sizes[0], sizes[1:].ravel())]
+    overall = [quantile(part, COVERAGE, freedom) for part in (sizes[0], sizes[1:].ravel())]
     aged = [quantile(state, AGED_COVERAGE, freedom) for state in sizes[1:]]
-    return replace(shape, factor=max(*usual, *aged))
+    usual = np.quantile(found.distances[0], USUAL_SHARE, axis=0).clip(LEAST_USUAL)
+    return replace(shape, factor=max(*overall, *aged), usual=tuple(usual.tolist()))
 
 
 def quantile(sizes: Floats, coverage: float, freedom: float) -> float:

@@ -12,10 +12,12 @@ from fermwatch_export.spectra.domain import MAX_COMPONENTS, REJECT, Domain, fit_
 from fermwatch_export.spectra.folds import Mask, blocks
 from fermwatch_export.spectra.training_set import TrainingSet
 
-FALSE_WARNINGS = 0.001
-SPOILED, MAX_SPOILED = 10 * REJECT, 2  # more such rows in one group are a kind of process
+FALSE_WARNINGS = 0.001  # the share of usual spectra that may get a warning
+SPOILED = 10 * REJECT  # times a limit
+MAX_SPOILED = 2  # rows of one group; if more are that far out, the process was different
 MAX_REFUSED = 0.25  # of the groups; if more are strange to the others, that is how groups differ
-ROOM = 2.0  # the limits are at least this many times the distances of such a process's own rows
+GROSS = 10  # times the 90 % quantile: a score above it is an outlier
+ROOM = 2.0  # the limits are at least this many times the distances of sound but refused rows
 
 
 class FittedDomain(NamedTuple):
@@ -80,6 +82,6 @@ def warning_limit(scores: Floats) -> float:
 
     Gross outliers are set aside first, or one spoiled spectrum would switch the check off.
     """
-    usual = scores[scores <= 10 * np.quantile(scores, 0.9, method="lower")] + 1e-100
+    usual = scores[scores <= GROSS * np.quantile(scores, 0.9, method="lower")] + 1e-100
     freedom = 2 / max(usual.var() / usual.mean() ** 2, 1e-2)
     return float(usual.mean() * chdtri(freedom, FALSE_WARNINGS) / freedom)

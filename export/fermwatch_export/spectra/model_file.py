@@ -54,6 +54,14 @@ class Analyte:
 class Parameters(msgspec.Struct):
     fingerprints: list[int] = []  # of the training spectra, so that `validate` knows them again
     lab_values: dict[str, list[float]] = {}  # likewise, of each provisional output
+    usual: dict[str, tuple[float, ...]] = {}  # each output's usual T² and Q, for `transfer`
+
+    @classmethod
+    def of(cls, card: Card) -> "Parameters":
+        return msgspec.json.decode(card.parameters, type=cls)
+
+    def encoded(self) -> msgspec.Raw:
+        return msgspec.Raw(msgspec.json.encode(self))
 
 
 def build(
@@ -76,6 +84,7 @@ def build(
         for output, one in zip(outputs, datasets, strict=True)
         if output.provisional
     }
+    usual = {one.data.output.name: one.calibration.interval.usual for one in analytes}
     card = Card(
         family="spectra",
         method=analytes[0].calibration.method,
@@ -87,7 +96,7 @@ def build(
         conditions=tuple(conditions),
         notes=tuple(notes),
         readable=tuple(readable),
-        parameters=msgspec.Raw(msgspec.json.encode(Parameters(sorted(seen), lab_values))),
+        parameters=Parameters(sorted(seen), lab_values, usual).encoded(),
     )
     # Far from the others, as a spoiled spectrum is, Q is lost in rounding.
     x = datasets[0].training.x[analytes[0].calibration.counted]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 
 from fermwatch.models.card import Card, Number, Output
@@ -12,6 +11,7 @@ from fermwatch.models.table_rows import input_columns
 from fermwatch_device.files import Table
 from fermwatch_device.samples import Floats
 from fermwatch_export.spectra.folds import Integers
+from fermwatch_export.spectra.grouping import is_precise
 from fermwatch_export.spectra.model_file import Parameters, fingerprints
 from fermwatch_export.spectra.rows import spectra_of
 from fermwatch_export.tabular.domain import FAR
@@ -29,7 +29,7 @@ def seen_spectra(model: Model, table: Table, rows: Integers) -> int:
         return 0
     spectra, axis = spectra_of(table)
     aligned: Floats = model.align(spectra[rows], axis, table.y_unit)
-    known = set(msgspec.json.decode(model.card.parameters, type=Parameters).fingerprints)
+    known = set(Parameters.of(model.card).fingerprints)
     return sum(mark in known for mark in fingerprints(aligned))
 
 
@@ -53,8 +53,8 @@ def why_not_new(
 
 def _same_samples(card: Card, output: Output, y: Floats) -> str | None:
     """Round values prove nothing: new mixtures may be made to the same levels."""
-    known = msgspec.json.decode(card.parameters, type=Parameters).lab_values.get(output.name, [])
-    precise = {value for value in y.tolist() if float(f"{value:.2g}") != value}
+    known = Parameters.of(card).lab_values.get(output.name, [])
+    precise = {value for value in y.tolist() if is_precise(value)}
     shared = len(precise.intersection(known))
     if shared >= LEAST_PRECISE and shared > MOST_SHARED * len(precise):
         return f"{shared} lab values are those of training samples, which seem to be scanned again"

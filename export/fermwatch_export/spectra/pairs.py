@@ -10,8 +10,8 @@ from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table
 from fermwatch_device.samples import Floats
 from fermwatch_export.spectra.domain import REJECT
+from fermwatch_export.spectra.grouping import label_scans
 from fermwatch_export.spectra.rows import sift, spectra_of, spectrum_faults
-from fermwatch_export.spectra.training_set import label_scans
 from fermwatch_export.spectra.transfer import run_by_analyte
 
 MIN_PAIRS, MAX_PAIRS = 5, 200

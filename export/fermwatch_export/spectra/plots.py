@@ -118,10 +118,7 @@ def coverage(calibration: Calibration, data: Dataset) -> Figure:
     figure, [axes] = _panels(1, 3.4)
     order = np.argsort(data.training.y, kind="stable")
     errors = (calibration.held_out - data.training.y)[order]
-    half, inside = (
-        calibration.half_widths[order],
-        calibration.covered[order],
-    )
+    half, inside = calibration.half_widths[order], calibration.covered[order]
     ranks = np.arange(len(order)) + 1
     axes.fill_between(ranks, -half, half, step="mid", color=GREY, alpha=0.4, linewidth=0)
     axes.plot(ranks[inside], errors[inside], ".", color=BLUE)

@@ -59,10 +59,8 @@ class Preparation:
         return np.hstack([spectra, x[:, source.points :]]) if source.probes else spectra
 
     def graph(self, x: Tensor, binned: Tensor) -> Tensor:
-        spectra, source = (
-            self.scatter.graph(binned, self.binning.result.points),
-            self.binning.source,
-        )
+        source = self.binning.source
+        spectra = self.scatter.graph(binned, self.binning.result.points)
         if not source.probes:
             return spectra
         return spectra.beside(x.columns(source.points + np.arange(source.probes)))

@@ -22,6 +22,7 @@ from fermwatch_export.spectra.pretreatment import FIRST, MSC, RAW, SNV
 from fermwatch_export.spectra.regressors import Candidates
 from fermwatch_export.spectra.treated import Treated
 
+COMPONENTS = 25
 SCALES = (0.05, 0.2, 0.8)  # inverse kernel widths, for scores whose total variance is one
 
 
@@ -92,7 +93,7 @@ def extreme_learning(data: Treated) -> Candidates:
 
 
 def _scores(data: Treated) -> tuple[Floats, Floats]:
-    axes, variances = principal_axes(data.x, 25)
+    axes, variances = principal_axes(data.x, COMPONENTS)
     weights = axes / np.sqrt(variances.sum() + 1e-100)
     return weights, data.x @ weights
 

@@ -46,7 +46,7 @@ class Standardisation:
             for side, taps in ((left, self.taps[0]), (right, self.taps[2])):
                 filtered += centred.op("Gather", side, axis=1) * taps
         if self.into.size:
-            filtered = (filtered @ self.into).op("Gemm", self.back, filtered)
+            filtered = filtered.affine(self.into).affine_onto(self.back, filtered)
         return filtered + self.target
 
     def __str__(self) -> str:

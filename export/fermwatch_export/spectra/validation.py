@@ -7,6 +7,7 @@ from textwrap import shorten
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import bdtr
 
 from fermwatch.models.card import FORMAT, Card, Output
 from fermwatch.models.estimate import Cause, Estimate
@@ -16,11 +17,13 @@ from fermwatch.models.trust import POOR_R2
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import Table, quantity_name
 from fermwatch_device.units import same_unit
+from fermwatch_export.spectra.intervals import COVERAGE
 from fermwatch_export.spectra.novelty import seen_rows, seen_spectra, why_not_new
 from fermwatch_export.spectra.rows import describe_row, sift
 from fermwatch_export.spectra.statistics import Statistics, statistics
 
 MIN_SAMPLES, ADVISED_SAMPLES = 3, 20
+SIGNIFICANCE = 0.05
 FAR = 2.0  # half-widths of the interval
 MAX_MISTYPED = 0.25  # of the lab values: if more lie far out, that is the model's fault
 MIN_COVERED, MAX_REJECTED = 0.85, 0.1  # for a validation to bear out a provisional model
@@ -167,6 +170,11 @@ def _findings(result: Validation, mistyped: list[str], card: Card) -> list[str]:
         lines.append("The slope differs significantly from 1: the error depends on the level.")
     if found.sep > result.sep_limit:
         lines.append("The SEP is significantly larger than the model's card promises.")
+    if bdtr(round(result.covered * found.samples), found.samples, COVERAGE) < SIGNIFICANCE:
+        lines.append(
+            f"The 95 % intervals hold only {result.covered:.0%} of the lab values, which is "
+            "significantly less."
+        )
     if mistyped:
         listed = "; ".join(mistyped)
         lines.append(f"Check these lab values, which lie far outside their intervals: {listed}.")

@@ -9,21 +9,23 @@ from fermwatch_export.graph import Tensor
 from fermwatch_export.tabular.search import spread_out
 
 MAX_POINTS = 512  # kept in the graph
-MARGIN = 1.25
+MARGIN = 1.25  # times the usual spacing of the conditions
+SPACING_SHARE = 0.95  # of the conditions have a neighbour within that spacing
+LEAST_SPACING = 0.05  # of an input's range
 FAR = Check("distance", 1.0, "These conditions are far from all that the model was trained on")
 
 
-class Domain:
+class MeasuredConditions:
     """Its score is the square of the distance over `reach`, so 1 is the limit."""
 
     def __init__(self, features: Floats, numeric: np.ndarray) -> None:
         points = np.unique(features, axis=0)
         self.points = points[spread_out(points, MAX_POINTS)]
         self.tree = KDTree(self.points)
-        spacing = np.quantile(self.tree.query(self.points, 2)[0][:, 1], 0.95)
+        spacing = np.quantile(self.tree.query(self.points, 2)[0][:, 1], SPACING_SHARE)
         # The middle of a cell of a full grid is no extrapolation, however uneven the cell's sides.
         steps = [np.median(np.diff(np.unique(column))) for column in features[:, numeric].T]
-        self.reach = MARGIN * max(spacing, np.linalg.norm(steps) / 2, 0.05)
+        self.reach = MARGIN * max(spacing, np.linalg.norm(steps) / 2, LEAST_SPACING)
 
     def score(self, features: Floats) -> Floats:
         score: Floats = (self.tree.query(features)[0][:, None] / self.reach) ** 2

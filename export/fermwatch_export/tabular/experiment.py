@@ -12,7 +12,7 @@ from fermwatch_device.files import Table
 from fermwatch_device.files.numbers import MISSING, readings
 from fermwatch_device.resampling import ABSURD
 from fermwatch_device.samples import Floats
-from fermwatch_export.naming import name_columns
+from fermwatch_export.naming import name_columns, one_spelling
 from fermwatch_export.spectra.folds import Integers, Mask
 from fermwatch_export.spectra.rows import sift
 
@@ -21,6 +21,7 @@ MAX_ROWS = 20_000
 MAX_COLUMNS = 32  # of inputs, and of targets
 MAX_CATEGORIES = 30
 MAX_LEVELS = 30
+LEAST_GROUPS = 3
 # Readings of one level span at most these shares of the gap between levels, and of the range.
 SCATTER_OF_GAP, SCATTER_OF_RANGE = 0.25, 0.1
 
@@ -115,7 +116,7 @@ def select(
         digest=table.digest,
         simulated=simulated or _says_simulated(table),
         validity=tuple(validity),
-        batches=_batches(np.array(table.text(group))[rows], group) if group else None,
+        batches=_batches(np.array(one_spelling(table.text(group)))[rows], group) if group else None,
         notes=(*table.notes, *notes),
     )
 
@@ -177,8 +178,9 @@ def _check_values(values: Floats, column: str) -> None:
 
 def _batches(labels: np.ndarray, column: str) -> Integers:
     names, batches = np.unique(labels, return_inverse=True)
-    if len(names) < 3:
-        raise InputError(f"--group {column} has {len(names)} groups, and validation needs 3")
+    if len(names) < LEAST_GROUPS:
+        cause = f"--group {column} has {len(names)} groups, and validation needs {LEAST_GROUPS}"
+        raise InputError(cause)
     return batches
 
 

@@ -6,14 +6,16 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fermwatch_device.samples import Floats
+from fermwatch_export.spectra.intervals import COVERAGE
 from fermwatch_export.spectra.statistics import rmse
 
 WIDENING = 0.5  # of the usual half-width, at the limit of the distance from the data
+GROWING_SHARES = (0, 0.25, 0.5, 0.75)  # of the usual error, that may grow with the value
 ENOUGH = 20  # conditions, to tell whether errors grow with the value
 
 
 @dataclass(frozen=True)
-class Interval:
+class TableInterval:
     """The half-width is `constant + growth * value + widening * distance score`."""
 
     constant: float
@@ -48,9 +50,9 @@ def bounds(measured: Floats, unit: str) -> tuple[float, float]:
     return 0.0, 100.0 if unit == "%" and measured.max() <= 100 else np.inf
 
 
-def calibrate(
+def fit_table_interval(
     measured: Floats, held_out: Floats, conditions: int, low: float, high: float
-) -> Interval:
+) -> TableInterval:
     """The wider of Student's interval and the errors' own quantile, which sees heavy tails."""
     errors = held_out - measured
     level = max(float(held_out.mean()), 1e-12)
@@ -61,9 +63,9 @@ def calibrate(
     def deviance(share: float) -> float:
         return float(np.log(rmse(errors / scale(share)) + 1e-300) + np.log(scale(share)).mean())
 
-    share = min((0, 0.25, 0.5, 0.75), key=deviance) if low == 0 and conditions >= ENOUGH else 0
+    share = min(GROWING_SHARES, key=deviance) if low == 0 and conditions >= ENOUGH else 0
     scaled = np.abs(errors / scale(share))
-    quantile = np.quantile(scaled, min(1, 0.95 * (1 + 1 / conditions)))
-    half = float(max(stdtrit(conditions, 0.975) * rmse(scaled), quantile))
+    quantile = np.quantile(scaled, min(1, COVERAGE * (1 + 1 / conditions)))
+    half = float(max(stdtrit(conditions, (1 + COVERAGE) / 2) * rmse(scaled), quantile))
     growth = min(half * share / level, 1.0)  # or the lower bound would fall as the value rises
-    return Interval(half - growth * level, growth, half * WIDENING, low, high)
+    return TableInterval(half - growth * level, growth, half * WIDENING, low, high)

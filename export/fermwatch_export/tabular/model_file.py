@@ -12,7 +12,7 @@ from fermwatch_device.samples import Floats
 from fermwatch_export.export import export
 from fermwatch_export.graph import Graph
 from fermwatch_export.spectra.statistics import rmse
-from fermwatch_export.tabular.domain import FAR, Domain
+from fermwatch_export.tabular.domain import FAR, MeasuredConditions
 from fermwatch_export.tabular.features import Features
 from fermwatch_export.tabular.polynomial import held_out
 from fermwatch_export.tabular.trained import Trained
@@ -25,12 +25,12 @@ ALIKE = 0.95  # errors whose ratio is above this are about the same
 def save(trained: Trained, path: Path) -> Model:
     data = trained.experiment
     features = Features(data.inputs)
-    domain = Domain(features(data.settings), features.numeric)
-    weights, offset, least, most = _spreading(trained)
+    domain = MeasuredConditions(features(data.settings), features.numeric)
+    weights, offset, least, most = _output_layer(trained)
 
     graph = Graph(len(data.inputs))
     encoded = features.trace(graph.x)
-    parts = trained.trace(graph.x, encoded).op("Concat", *domain.trace(encoded), axis=1)
+    parts = trained.trace(graph.x, encoded).beside(*domain.trace(encoded))
     by_term = weights[-1] / domain.reach**2
     y = parts.affine(np.vstack([weights[:-1], by_term, by_term]), offset)
     y = y.op("Max", least) if np.isfinite(least).any() else y
@@ -47,7 +47,7 @@ def relative_errors(measured: Floats, predicted: Floats) -> Floats:
     return errors if errors.size else np.zeros(1)
 
 
-def _spreading(trained: Trained) -> tuple[Floats, Floats, Floats, Floats]:
+def _output_layer(trained: Trained) -> tuple[Floats, Floats, Floats, Floats]:
     """Weights, offset and limits that turn the values and the distance score into `y`."""
     intervals = trained.intervals
     count = len(intervals)

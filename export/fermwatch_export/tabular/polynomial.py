@@ -60,7 +60,7 @@ class Terms:
         return terms
 
     def trace(self, features: Tensor) -> Tensor:
-        return (features @ self.left[:-1]) * features.affine(self.right[:-1], self.right[-1])
+        return features.affine(self.left[:-1]) * features.affine(self.right[:-1], self.right[-1])
 
 
 def train(data: Experiment, kind: Kind, folds: Mask | None = None, seed: int = 0) -> Trained:

@@ -18,7 +18,7 @@ MAX_FRONT = 500
 
 
 @dataclass(frozen=True)
-class Choice:
+class GridPoint:
     inputs: dict[str, float | str]
     outputs: dict[str, dict[str, float]]  # value, lower and upper
     extrapolated: bool
@@ -28,12 +28,8 @@ class Choice:
 @dataclass(frozen=True)
 class Optimum:
     points: int
-    best: dict[str, Choice]  # for each goal
-    trade_offs: list[Choice]  # no goal can gain but at another's cost; the most even comes first
-
-
-def factors(model: Model) -> list[Number | Category]:
-    return [wanted for wanted in model.card.inputs if isinstance(wanted, Number | Category)]
+    best: dict[str, GridPoint]  # for each goal
+    trade_offs: list[GridPoint]  # no goal can gain but at another's cost; the most even comes first
 
 
 def search(
@@ -41,7 +37,7 @@ def search(
 ) -> Optimum:
     """A goal is 1 to maximise, -1 to minimise. Inputs with no `given` values span their range."""
     names = [output.name for output in model.card.outputs]
-    axes = _axes(factors(model), given)
+    axes = _axes(model.scalar_inputs, given)
     count = prod(map(len, axes))
     if count > MAX_POINTS:
         raise InputError(f"the grid has over {MAX_POINTS:,} points: hold an input with --fix")
@@ -61,8 +57,8 @@ def search(
     front = _front(merit) if len(goals) > 1 else np.array([], int)
     front = front[np.argsort(-merit[front].min(axis=1), kind="stable")]
     front = front[spread_out(merit[front], show)]
-    best = [_choice(model, x) for x in points(merit.argmax(axis=0))]
-    trade_offs = [_choice(model, x) for x in points(front)]
+    best = [_grid_point(model, x) for x in points(merit.argmax(axis=0))]
+    trade_offs = [_grid_point(model, x) for x in points(front)]
     return Optimum(count, dict(zip(goals, best, strict=True)), trade_offs)
 
 
@@ -110,8 +106,8 @@ def _front(merit: Floats) -> np.ndarray:
     return np.array(front)
 
 
-def _choice(model: Model, x: Floats) -> Choice:
-    row, inputs = model.run(x[None])[0].tolist(), factors(model)
+def _grid_point(model: Model, x: Floats) -> GridPoint:
+    row, inputs = model.run(x[None])[0].tolist(), model.scalar_inputs
     values = {
         f.name: f.categories[int(value)] if isinstance(f, Category) else value
         for f, value in zip(inputs, x.tolist(), strict=True)
@@ -121,4 +117,4 @@ def _choice(model: Model, x: Floats) -> Choice:
         for i, output in enumerate(model.card.outputs)
     }
     found = model.predict_inputs(list(values.values()))[0]
-    return Choice(values, outputs, found.is_suspect, found.reason if found.is_suspect else None)
+    return GridPoint(values, outputs, found.is_suspect, found.reason if found.is_suspect else None)

@@ -10,7 +10,7 @@ from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
 from fermwatch_export.spectra.folds import Mask
 from fermwatch_export.tabular.experiment import Experiment
-from fermwatch_export.tabular.intervals import Interval, bounds, calibrate
+from fermwatch_export.tabular.intervals import TableInterval, bounds, fit_table_interval
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,10 +45,10 @@ class Trained:
         return self.experiment.y[rows], self.held_out[rows].clip(*self.bounds)
 
     @cached_property
-    def intervals(self) -> list[Interval]:
+    def intervals(self) -> list[TableInterval]:
         conditions = len(np.unique(self.experiment.conditions[self.folds.any(axis=0)]))
         measured, predicted = self.tested
         return [
-            calibrate(measured[:, i], predicted[:, i], conditions, low, high)
+            fit_table_interval(measured[:, i], predicted[:, i], conditions, low, high)
             for i, (low, high) in enumerate(self.bounds.T)
         ]

@@ -15,6 +15,7 @@ from fermwatch_export.cli.transfer import transfer
 from fermwatch_export.spectra.dataset import Choice, select
 from fermwatch_export.spectra.estimator import Calibrator
 from fermwatch_export.spectra.methods import METHODS
+from fermwatch_export.spectra.model_file import Parameters
 from fermwatch_export.spectra.statistics import rmse
 from rig.commands import train
 from rig.mixtures import AXIS, mixtures, write
@@ -258,7 +259,10 @@ def test_corn_moves_to_a_second_instrument_with_15_samples(data, tmp_path):
     assert moved[:, 3:].max() <= 3
     within = (moved[:, 1] > y[known].min()) & (moved[:, 2] < y[known].max())  # else it is widened
     normal = moved[(moved[:, 3:].max(1) <= 1) & within]
-    assert (normal[:, 2] - normal[:, 0]).max() < 4 * rmse(full - y[~known])
+    halves = (normal[:, 2] - normal[:, 0]) / rmse(full - y[~known])
+    usual = Parameters.of(load_model(tmp_path / "mp5.onnx").card).usual["protein"]
+    assert halves[(normal[:, 3:] <= usual).all(1)].max() < 4
+    assert halves.max() < 4.5  # a spectrum that is stranger than usual gets a wider interval
     unmoved = load_model(tmp_path / "m5.onnx").run(mp5)
     inside = (unmoved[:, 1] <= y) & (y <= unmoved[:, 2])
     assert np.mean(inside | (unmoved[:, 3:].max(1) > 3)) > 0.9
@@ -271,3 +275,11 @@ def test_a_bench_calibration_gives_no_value_for_a_real_broth(data, tmp_path):
     found = [one for [one] in load_model(path).predict_spectra(inline.spectra, inline.axis, "")]
     assert {one.value for one in found} == {None}
     assert all("process samples must be added" in one.reason for one in found[:-3])  # then flat
+
+
+def test_validate_says_when_the_intervals_hold_too_few(model, tmp_path, capsys):
+    found = load_model(model).run(NEW)
+    y = found[:, 0].copy()
+    y[0:8:2], y[1:8:2] = found[0:8:2, 2] + 1e-3, found[1:8:2, 1] - 1e-3
+    command("validate", model, write(tmp_path / "v.csv", NEW, sugar=y))
+    assert "intervals hold only 83% of the lab values" in capsys.readouterr().out

@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from fermwatch.models.estimate import Cause
 from fermwatch_export.spectra.estimator import Calibrator
 from fermwatch_export.spectra.extrapolation import Guide, fit_stretch
+from fermwatch_export.spectra.intervals import Predictions
 from fermwatch_export.spectra.statistics import rmse
 from rig.mixtures import AXIS, BANDS, mixtures, one_run
 
@@ -121,3 +122,53 @@ def test_batches_that_all_differ_are_all_counted():
     bumps = np.exp(-(((AXIS - np.linspace(1150, 1650, 6)[:, None]) / 15) ** 2))
     fitted = Calibrator("pls").fit(X + bumps[BATCH], Y, BATCH)
     assert fitted.rmse_ == pytest.approx(rmse(fitted.held_out_ - Y))
+
+
+def rescanned(samples, times):
+    """Spectra that say nothing of their lab values, so only a leak can predict them."""
+    rng = np.random.default_rng(0)
+    x = np.tile(rng.normal(size=(samples, 61)), (times, 1))
+    return x + rng.normal(0, 0.01, x.shape), np.tile(rng.uniform(size=samples), times)
+
+
+@pytest.mark.parametrize("batches_a_scan", [1, 4])
+def test_rescans_under_other_batch_names_do_not_vouch_for_each_other(batches_a_scan, tmp_path):
+    x, y = rescanned(28, 3)
+    fitted = Calibrator("pls").fit(x, y, np.arange(84) // (28 // batches_a_scan))
+    assert fitted.rmse_ > 0.8 * y.std()
+    card = fitted.save(tmp_path / "m", AXIS, "sugar").card
+    assert card.outputs[0].provisional
+    assert card.outputs[0].validation["samples"] == 28
+    assert "scanned in several batches" in card.notes[0]
+
+
+def test_one_rescanned_batch_is_held_out_with_its_original():
+    x = np.vstack([X, X[:16] + np.random.default_rng(0).normal(0, 1e-3, (16, 61))])
+    fitted = Calibrator("pls").fit(x, np.r_[Y, Y[:16]], np.r_[BATCH, BATCH[:16] + 6])
+    folds = fitted.calibration_.nested.folds
+    assert (folds[:, :16] == folds[:, 48:]).all()
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(3).repeat(10)])
+def test_ten_samples_scanned_three_times_are_ten(groups):
+    x = np.tile(X[:10], (3, 1)) + np.random.default_rng(0).normal(0, 1e-3, (30, 61))
+    reasons = Calibrator("pls").fit(x, np.tile(Y[:10], 3), groups).provisional_
+    assert "it rests on 10 samples, and needs 24" in reasons
+
+
+def test_batches_that_all_start_at_zero_are_no_rescans():
+    x, y = X.copy(), Y.copy()
+    for first in 0, 1, 2:
+        x[first::8], y[first::8] = X[first] + 0.01 * (X[first::8] - X[first]), 0
+    assert not Calibrator("pls").fit(x, y, BATCH).calibration_.training.rescanned
+
+
+def test_a_disturbance_within_the_limits_widens_the_interval_as_a_bias_grows():
+    calibration = Calibrator("pls").fit(X, Y, BATCH).calibration_
+    usual = np.quantile(calibration.distances[:, 0], 0.9)
+    distances = np.array([[0, 0], [usual, 0], [4 * usual, 0]])
+    assert distances.max() < 1
+    found = Predictions(np.full(3, 0.5), np.zeros(3), distances)
+    calm, ordinary, strange = calibration.interval.half_widths(found)
+    assert ordinary < 1.15 * calm
+    assert 2 * calm < strange < 2.3 * calm

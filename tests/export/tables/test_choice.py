@@ -9,12 +9,14 @@ import pytest
 
 from fermwatch.models.runner import load_model
 from fermwatch_device.errors import InputError
+from fermwatch_device.files import read_table
 from fermwatch_export.cli.ann import ann
 from fermwatch_export.cli.fis import fis
 from fermwatch_export.cli.optimise import optimise
 from fermwatch_export.cli.rules import rules
 from fermwatch_export.cli.validate import validate
 from fermwatch_export.tabular import polynomial
+from fermwatch_export.tabular.experiment import select
 from fermwatch_export.tabular.model_file import save
 from rig.tabular import experiment, fit_quadratic
 
@@ -143,3 +145,9 @@ def test_replicates_whose_inputs_were_measured_do_not_vouch_for_each_other(tmp_p
 def test_close_levels_are_no_replicates(levels):
     x = np.array(levels, float)[:, None]
     assert experiment(x, x[:, 0]).conditions.max() + 1 == len(x)
+
+
+def test_a_group_is_one_however_it_is_spelled(tmp_path):
+    (path := tmp_path / "t.csv").write_text("crop,days,dead\nA 1,0,1\na1,1,2\nB,2,3\nC,3,5\n")
+    data = select(read_table(path), ["days"], ["dead"], group="crop")
+    assert data.batches.tolist() == [0, 0, 1, 2]
