@@ -271,3 +271,13 @@ def test_check_reads_as_the_daemon_would(tmp_path, broker):
     assert {command for command in ph.commands if command.startswith("rt")} == {"rt,2.50"}
     assert rows["b/ezo-rtd"] == "failed: temperature 900 °C (which cannot be)"
     assert rows["c/ph"].startswith("warning: With no thermometer") and "a/ph" not in rows
+
+
+def test_a_calibration_that_was_broken_off_is_ended_with_done(tmp_path, broker):
+    config = Daemon(tmp_path, broker, PH_ONLY).config
+    with EzoPhEmulator(tmp_path / "ph", lambda: 5.0):
+        with started("calibrate", "--config", config) as guide:
+            read_to(guide, "[25]: ")
+        assert "being calibrated" in check(config, 0)["fv1/ezo-ph"]
+        fermwatch("calibrate", "--config", config, "--done")
+        assert check(config, 0)["fv1/ezo-ph"] == "ok: ph 5"
