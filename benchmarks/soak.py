@@ -1,9 +1,9 @@
 """Thirty simulated days through the real daemon in five minutes, with faults, to find leaks."""
 
-import logging
-import multiprocessing
 import random
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.nodes import Memory
 from fermwatch_device.emulators.ezo import EzoPhEmulator, EzoRtdEmulator
 from fermwatch_device.emulators.plant import Fermenter, Storage
 from fermwatch_device.emulators.streaming import SpectrumLinkEmulator
@@ -21,6 +22,9 @@ from rig.daemon import Daemon
 
 DAYS, SPEED, CAP_MB = 30, 8640, 20
 EVERY = 60 / SPEED  # a sample a simulated minute
+DAEMON = f"""import pathlib, sys
+from fermwatch.daemon.main import serve
+serve(pathlib.Path(sys.argv[1]), speed={SPEED})"""
 VESSELS = f"""
 [history]
 max_mb = {CAP_MB}
@@ -37,18 +41,6 @@ kind = "storage"
 simulated = true
 instruments = [{{ driver = "ezo-rtd", port = "cold", every = "{EVERY * 1e3:.0f}ms" }}]
 """
-
-
-def serve(config):
-    from fermwatch.config.loading import load_config
-    from fermwatch.daemon.clock import Clock
-    from fermwatch.daemon.loop import Daemon as Loop
-
-    logging.disable(logging.WARNING)
-    service = Loop(load_config(config), Clock(SPEED))
-    signal.signal(signal.SIGHUP, lambda *_: service.post(service.reload))
-    signal.signal(signal.SIGTERM, lambda *_: service.stop())
-    service.run()
 
 
 def main() -> None:
@@ -69,14 +61,15 @@ def main() -> None:
         for emulator in emulators:
             stack.enter_context(emulator)
         config = Daemon(folder, broker, VESSELS).config
-        child = multiprocessing.get_context("spawn").Process(target=serve, args=(config,))
-        child.start()
-        stack.callback(child.join)
+        log = stack.enter_context((folder / "daemon.log").open("w"))
+        child = subprocess.Popen([sys.executable, "-c", DAEMON, config], stderr=log)
+        stack.callback(child.wait)
         stack.callback(child.terminate)
-        process = psutil.Process(child.pid)
-        print("day  MB resident  threads  open files  history MB")
+        process, memory = psutil.Process(child.pid), Memory(child.pid)
+        print("day  MB resident  MB private  threads  open files  history MB")
         for day in range(1, DAYS + 1):
             time.sleep(2)
+            memory.now()
             for vessel in ("fv1", "brink"):
                 if day > 1:
                     fermwatch("end-batch", vessel, "--good", "--config", config)
@@ -91,9 +84,9 @@ def main() -> None:
             time.sleep(max(3, start + day * 86400 / SPEED - time.monotonic()))
             if day % 5 == 0 or day == 1:
                 size = (folder / "state" / "history.db").stat().st_size / 1e6
-                resident, threads = process.memory_info().rss / 1e6, process.num_threads()
                 print(
-                    f"{day:3} {resident:12.1f} {threads:8} {process.num_fds():11} {size:11.1f}",
+                    f"{day:3} {memory.now():12.1f} {memory.private():11.1f}"
+                    f" {process.num_threads():8} {process.num_fds():11} {size:11.1f}",
                     flush=True,
                 )
         print(fermwatch("status", "--config", config).stdout.partition("The node")[2])

@@ -208,10 +208,10 @@ class Node:
                 vessel.lose_past(now)
         if places:
             kept = self.store.keep_undecodable(self._payload) if self._payload else None
-            message = (
-                f"Part of the saved state could not be read: {', '.join(places[:MOST_PLACES])}"
-            )
-            message += f". The whole is kept as {kept.name}" if kept else ""
+            named = ", ".join(places[:MOST_PLACES])
+            message = f"Part of the saved state could not be read: {named}"
+            if kept:
+                message += f". The whole is kept as {kept.name}"
             self.event(None, "config", message, now)
             self._own_alarms.give_notice("state_damaged", message, now)
         self._payload = None
