@@ -7,7 +7,8 @@ from importlib import import_module
 from keyword import iskeyword
 from typing import TYPE_CHECKING
 
-from fermwatch.startup import prepare_imports
+from fermwatch import __version__
+from fermwatch.startup import importing
 from fermwatch_device.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,10 +28,14 @@ EXTRAS = {
 
 
 def dispatch(program: str, summary: str, package: str, commands: Commands) -> None:
-    prepare_imports()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     with reporting_errors(program):
-        build(summary, package, commands)(prog_name=program)
+        if sys.argv[1:] == ["--version"]:  # it needs none of the commands
+            print(__version__)
+            return
+        with importing():
+            app = build(summary, package, commands)
+        app(prog_name=program)
 
 
 @contextmanager
@@ -57,11 +62,12 @@ def build(summary: str, package: str, commands: Commands) -> "typer.Typer":
     @app.callback(help=summary, invoke_without_command=True)
     def root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
         if version:
-            print(import_module("fermwatch").__version__)
+            print(__version__)
             raise typer.Exit
 
     verbs = [(verb, module, head) for head in commands for verb, module in commands[head].items()]
-    for verb, module, head in [entry for entry in verbs if [entry[0]] == sys.argv[1:2]] or verbs:
+    asked_for = [entry for entry in verbs if [entry[0]] == sys.argv[1:2]]
+    for verb, module, head in asked_for or verbs:  # the help page needs them all
         name = f"{verb}_" if iskeyword(verb) else verb.replace("-", "_")
         function = getattr(import_module(f"{package}.{module}"), name)
         # So that a value of -5 is not taken for an option. A mistyped option is still refused.

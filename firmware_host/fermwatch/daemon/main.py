@@ -1,6 +1,5 @@
 """The daemon as a process: its signals, its log and its exit status."""
 
-import gc
 import logging
 import os
 import signal
@@ -8,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from fermwatch.daemon.memory import share_one_heap
-from fermwatch.startup import prepare_imports
+from fermwatch.daemon.memory import set_up_heap
+from fermwatch.startup import importing
 from fermwatch_device.errors import InputError
 
 # Seconds for which a thread that files the history or makes a report may keep the interpreter from
@@ -22,16 +21,13 @@ def serve(config: Path, embedded_broker: bool = False, speed: float = 1.0) -> No
     early: list[int] = []
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: early.append(number))
-    prepare_imports()
-    share_one_heap()
+    set_up_heap()
     sys.setswitchinterval(LONGEST_TURN)
-    gc.disable()  # all that is imported stays, so no collection need ever look at it
-    from fermwatch.config.loading import load_config
-    from fermwatch.daemon.clock import Clock
-    from fermwatch.daemon.loop import Daemon
+    with importing():
+        from fermwatch.config.loading import load_config
+        from fermwatch.daemon.clock import Clock
+        from fermwatch.daemon.loop import Daemon
 
-    gc.freeze()
-    gc.enable()
     dated = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     logging.basicConfig(level=logging.INFO, format=dated + "%(levelname)s %(message)s")
     try:

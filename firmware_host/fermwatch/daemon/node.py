@@ -15,7 +15,7 @@ from fermwatch.daemon import promotions, roster, saved
 from fermwatch.daemon.clock import Clock
 from fermwatch.daemon.outbox import Outbox
 from fermwatch.daemon.own_alarms import OwnAlarms
-from fermwatch.daemon.setup import describe, differences
+from fermwatch.daemon.setup import defaults_in, describe, differences
 from fermwatch.daemon.spectra import SpectrumIntake
 from fermwatch.daemon.timeline import Timeline
 from fermwatch.store.store import Store
@@ -177,7 +177,8 @@ class Node:
         if old:
             vessel.carry_on_from(old)
         before, self.saved.settings[name] = self.saved.settings.get(name), describe(wiring)
-        changes = differences(before, self.saved.settings[name]) if before else {}
+        defaults = () if old else defaults_in(wiring.settings)
+        changes = differences(before, self.saved.settings[name], defaults) if before else {}
         if "models" in changes:
             self.event(name, "model", changes.pop("models"), now)
         if changes:

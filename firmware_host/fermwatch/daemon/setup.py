@@ -1,6 +1,6 @@
 """From a config to what a node runs, and what has changed since the last one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -61,10 +61,29 @@ def describe(wiring: Wiring) -> Description:
     return dict(_flatten(table, ""))
 
 
-def differences(old: Description, new: Description) -> dict[str, str]:
-    keys = dict.fromkeys([*new, *old])
+def differences(old: Description, new: Description, defaults: Iterable[str] = ()) -> dict[str, str]:
+    """A key that `old` lacks is no change if it is among the `defaults`: an upgrade added it."""
+    tables = tuple(f"{key}." for key in defaults)
+    keys = (key for key in new | old if key in old or not f"{key}.".startswith(tables))
     changed = (key for key in keys if old.get(key) != new.get(key))
     return {key: f"{key}: {old.get(key, 'none')} → {new.get(key, 'none')}" for key in changed}
+
+
+def defaults_in(settings: object, key: str = "") -> Iterator[str]:
+    """The dotted keys of the settings, or whole tables of them, that are at their defaults."""
+    if isinstance(settings, msgspec.Struct):
+        for field in msgspec.structs.fields(settings):
+            value, place = getattr(settings, field.name), key + field.encode_name
+            factory = field.default_factory
+            if value == (field.default if factory is msgspec.NODEFAULT else factory()):
+                yield place
+            else:
+                yield from defaults_in(value, f"{place}.")
+    elif isinstance(settings, dict):
+        for name, value in settings.items():
+            yield from defaults_in(value, f"{key}{name}.")
+    elif isinstance(settings, list | tuple) and key == "instruments.":
+        yield from defaults_in({each.label: each for each in settings}, key)
 
 
 def _plain(value: object) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fermwatch.contract.messages import Batch, epoch_seconds
+from fermwatch.contract.messages import Batch, Message, epoch_seconds
 from fermwatch.store.blocks import Block
 from fermwatch.store.columns import Choices, Integers, Ints
 
@@ -51,5 +51,9 @@ class BatchCalendar:
         else:
             block.columns["batch"] = Choices(self.names, Integers.of(numbers.astype(np.int64)))
 
-    def name_at(self, time: float, stamp: str | None) -> str | None:
-        return self.names[int(self.numbers(np.array([round(1000 * time)]), lambda _: stamp)[0])]
+    def restamp_messages(self, messages: Sequence[tuple[float, Message]]) -> None:
+        """Gives each message the batch of the time, in seconds, that stands before it."""
+        times = np.rint(1000 * np.array([time for time, _ in messages])).astype(np.int64)
+        numbers = self.numbers(times, lambda index: messages[index][1].batch)
+        for (_, message), number in zip(messages, numbers.tolist(), strict=True):
+            message.batch = self.names[number]

@@ -231,9 +231,7 @@ class History:
         self, vessel: str | None, found: list[tuple[float, M]]
     ) -> list[tuple[float, M]]:
         if vessel and found:
-            calendar = self.calendar(vessel)
-            for ts, message in found:
-                message.batch = calendar.name_at(ts, message.batch)
+            self.calendar(vessel).restamp_messages(found)
         return found
 
     def _durable(

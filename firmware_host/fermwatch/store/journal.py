@@ -15,6 +15,8 @@ from fermwatch.store.segments import HEADER_SIZE, AxisEntry, Commit, Entry, Open
 from fermwatch_device.samples import Axis, Spectrum
 
 MAX_ITEMS = 2000  # records and marks in a segment, which is filed in one piece
+# Bytes. One reading shrinks too little for the delay, and a state or a spectrum not at all.
+WORTH_PACKING = 600
 Measured = tuple[float, int, str, Spectrum]
 """A spectrum, after its wall time, steady time and topic."""
 
@@ -93,8 +95,8 @@ class Journal:
                 rows = [*rows, segment.spectrum_row(self.last_id + len(rows) + 1, spectrum)]
             if state is not None:
                 changes = segments.state_changes(segment.state, state)
-            # One message shrinks too little for the delay, and a state or spectrum not at all.
-            packed = len(rows) > 1 and state is None and spectrum is None
+            size = sum([len(row.payload) for row in rows])
+            packed = size > WORTH_PACKING and state is None and spectrum is None
             segment.append(segments.frame(Commit(rows, changes, segment.synced), packed))
             segment.items += len(rows)
             self.last_id += len(rows)
