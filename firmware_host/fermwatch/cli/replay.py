@@ -43,7 +43,7 @@ def replay(
     from fermwatch.config.loading import default_vessel, load_config
     from fermwatch.daemon.setup import wire_vessel
     from fermwatch.replay import playing
-    from fermwatch.replay.log import read_log
+    from fermwatch.replay.pieces import read_in_pieces
 
     if bool(kind) == bool(config):
         raise InputError("give either --kind, or --config with --vessel")
@@ -63,18 +63,18 @@ def replay(
         wiring = wire_vessel(node, name, settings, {})
     else:
         name, settings, wiring = vessel or str(kind), default_vessel(str(kind)), None
-    recorded = read_log(log, playing.wanted_units(settings, wiring), options)
-    print(recorded.how, file=sys.stderr)
+    pieces = read_in_pieces(log, playing.wanted_units(settings, wiring), options, settings)
+    print(next(iter(pieces)).how, file=sys.stderr)
     if table:
         from fermwatch.replay.table import write_table
 
-        moments = playing.moments(recorded, name, settings, wiring)
-        rows, notes = write_table(table, moments, recorded, lab, options.file)
+        moments = playing.moments(pieces, name, settings, wiring)
+        rows, notes = write_table(table, moments, pieces, lab, options.file)
         for note in notes:
             print(note, file=sys.stderr)
         print(f"Wrote {rows} rows to {table}")
         return
-    messages = playing.replay(recorded, name, settings, wiring, everything)
+    messages = playing.replay(pieces, name, settings, wiring, everything)
     if as_json:
         encode = msgspec.json.Encoder().encode
         sys.stdout.buffer.writelines(encode(message) + b"\n" for message in messages)

@@ -1,9 +1,8 @@
 """Runs a recorded log through a vessel, on the log's own clock."""
 
-import dataclasses
 import logging
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from secrets import token_hex
 
@@ -25,6 +24,7 @@ log = logging.getLogger(__name__)
 TICK = 10.0  # seconds of the log
 ROWS_AT_ONCE = 256
 ONE_BATCH = "log"  # the name of the batch, in a log that names none
+Row = tuple[float, str, tuple[Reading, ...]]  # the time, the batch and the readings
 
 
 class LogInstrument(Instrument, frozen=True, kw_only=True):
@@ -52,7 +52,7 @@ def wanted_units(settings: VesselSettings, full: Wiring | None) -> dict[str, str
 
 
 def replay(
-    recorded: RecordedLog,
+    pieces: Iterable[RecordedLog],
     name: str,
     settings: VesselSettings,
     full: Wiring | None,
@@ -60,7 +60,7 @@ def replay(
 ) -> Iterator[Message]:
     """The changes of alarm state, or with `everything` all that the vessel would have sent."""
     epoch, seq = token_hex(6), 0
-    for _, vessel in moments(recorded, name, settings, full, everything):
+    for _, vessel in moments(pieces, name, settings, full, everything):
         for message in vessel.take():
             if everything or type(message) is Alarm:
                 seq += 1
@@ -69,23 +69,19 @@ def replay(
 
 
 def moments(
-    recorded: RecordedLog,
+    pieces: Iterable[RecordedLog],
     name: str,
     settings: VesselSettings,
     full: Wiring | None,
     everything: bool = False,
 ) -> Iterator[tuple[float, Vessel]]:
     """The time of each row, and the vessel just after it. The caller takes its messages."""
-    units = wanted_units(settings, full)
-    derived = _derivable(full, recorded.columns) if full else set()
-    for quantity in sorted(derived & recorded.columns.keys()):
+    units, first = wanted_units(settings, full), next(iter(pieces))
+    derived = _derivable(full, first.columns) if full else set()
+    for quantity in sorted(derived & first.columns.keys()):
         log.warning("The log's %s is not used: its formula works it out afresh", quantity)
-    recorded = dataclasses.replace(
-        recorded, columns={q: values for q, values in recorded.columns.items() if q not in derived}
-    )
-    instrument = LogInstrument(
-        driver="log", every=Duration(recorded.every), units={q: units[q] for q in recorded.columns}
-    )
+    played = {quantity: units[quantity] for quantity in first.columns if quantity not in derived}
+    instrument = LogInstrument(driver="log", every=Duration(first.every), units=played)
     wiring = _rewire(settings, instrument, full)
     for quantity in full.settings.limits if full else settings.limits.keys() & {"temperature"}:
         if quantity not in wiring.sources:
@@ -93,9 +89,10 @@ def moments(
     for quantity in settings.formulas if full else ():
         if full and (lacking := sorted(full.sources[quantity].needs - wiring.sources.keys())):
             log.warning("The log has no %s for formulas.%s", ", ".join(lacking), quantity)
-    start = float(recorded.times[0])
+    start = float(first.times[0])
     vessel = Vessel(name, wiring, None, Now(start, start), not everything)
-    for time in _run(vessel, instrument, recorded):
+    rows = (row for piece in pieces for row in _rows(piece, played))
+    for time in _run(vessel, instrument, start, rows):
         yield time, vessel
         for _part, error in vessel.failures.take():
             raise error
@@ -131,11 +128,13 @@ def _rewire(settings: VesselSettings, source: Instrument, full: Wiring | None) -
     return wire(replace(settings, growth=growth), wiring.models) if known else wiring
 
 
-def _run(vessel: Vessel, instrument: LogInstrument, recorded: RecordedLog) -> Iterator[float]:
+def _run(
+    vessel: Vessel, instrument: LogInstrument, first: float, rows: Iterable[Row]
+) -> Iterator[float]:
     """Gives the time of each row, once the vessel has taken it."""
     label, patience = instrument.label, instrument.stale_after() + TICK
-    ticked, running = float(recorded.times[0]) - TICK, ""
-    for time, batch, sample in _rows(recorded):
+    ticked, running = first - TICK, ""
+    for time, batch, sample in rows:
         now = Now(time, time)
         if batch != running:
             if running:
@@ -153,8 +152,8 @@ def _run(vessel: Vessel, instrument: LogInstrument, recorded: RecordedLog) -> It
         yield time
 
 
-def _rows(recorded: RecordedLog) -> Iterator[tuple[float, str, tuple[Reading, ...]]]:
-    """The time, batch and readings of each row. Only a few rows are Python objects at once."""
+def _rows(recorded: RecordedLog, played: Collection[str]) -> Iterator[Row]:
+    """Only a few rows are Python objects at once."""
     for start in range(0, len(recorded.times), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
         times = recorded.times[part].tolist()
@@ -162,6 +161,7 @@ def _rows(recorded: RecordedLog) -> Iterator[tuple[float, str, tuple[Reading, ..
         columns = [
             [None if math.isnan(v) else Reading(quantity, v) for v in values[part].tolist()]
             for quantity, values in recorded.columns.items()
+            if quantity in played
         ]
         for time, batch, *readings in zip(times, batches, *columns, strict=True):
             yield time, batch, tuple(filter(None, readings))

@@ -26,14 +26,18 @@ Moments = Iterable[tuple[float, Vessel]]  # the vessel just after each row of th
 
 
 def write_table(
-    path: Path, moments: Moments, recorded: RecordedLog, lab: Path | None, options: FileOptions
+    path: Path,
+    moments: Moments,
+    pieces: Iterable[RecordedLog],
+    lab: Path | None,
+    options: FileOptions,
 ) -> tuple[int, list[str]]:
     """Gives the number of rows, and notes for the user."""
     notes: list[str] = []
     moments = _noting_empty_formulas(moments, notes)
     if lab:
         sheet = read_table(lab, replace(_LAB_SHEET, dates=options.dates, zone=options.zone))
-        rows = _lab_table(_drained(moments), [recorded], sheet, notes)
+        rows = _lab_table(_drained(moments), pieces, sheet, notes)
     else:
         rows = _log_table(_drained(moments))
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
