@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from fermwatch.daemon.memory import set_up_heap
-from fermwatch.startup import importing
+from fermwatch.startup import importing, put_off_openssl
 from fermwatch_device.errors import InputError
 
 # Seconds for which a thread that files the history or makes a report may keep the interpreter from
@@ -24,6 +24,7 @@ def serve(config: Path, embedded_broker: bool = False, speed: float = 1.0) -> No
     set_up_heap()
     sys.setswitchinterval(LONGEST_TURN)
     with importing():
+        put_off_openssl()
         from fermwatch.config.loading import load_config
         from fermwatch.daemon.clock import Clock
         from fermwatch.daemon.loop import Daemon

@@ -28,7 +28,7 @@ def discovery(node: str, vessels: Sequence[Info], broker: BrokerSettings) -> dic
     commands = f"{root}/command/{broker.home_assistant_user}"
     devices = [("", {"name": node, "model": "Node"}, _node(root, commands))]
     for info in vessels:
-        name = f"{node} {info.vessel}" + (" (simulated)" if info.simulated else "")
+        name = f"{node} {info.vessel} (simulated)" if info.simulated else f"{node} {info.vessel}"
         device = {"name": name, "model": info.kind.capitalize(), "via_device": root}
         devices.append((str(info.vessel), device, _vessel(f"{root}/{info.vessel}", commands, info)))
 

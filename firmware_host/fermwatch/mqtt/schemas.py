@@ -26,8 +26,8 @@ TIMES = {
     "since",
     "mended",
     "measured",
+    "manual_until",
 }
-TIMES |= {"manual_until"}
 
 
 def schemas() -> dict[str, Schema]:

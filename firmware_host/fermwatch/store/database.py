@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fermwatch.store.folder import sync_folder
-from fermwatch.store.schema import FORMAT, INDEXES, TABLES, check_format
+from fermwatch.store.schema import DURABLE, FORMAT, INDEXES, PENDING, TABLES, check_format
 from fermwatch_device.saving import give_to_owner
 
 SIDE_FILES = ("-wal", "-shm")
@@ -112,7 +112,9 @@ def last_filed(db: sqlite3.Connection) -> int:
 
 
 def count_undelivered(db: sqlite3.Connection) -> int:
-    return int(one(db, "SELECT count(*) FROM records WHERE rank IN (1, 3)"))
+    return int(
+        one(db, f"SELECT count(*) FROM records WHERE rank IN ({PENDING}, {PENDING + DURABLE})")
+    )
 
 
 def saved_state(db: sqlite3.Connection) -> bytes | None:

@@ -19,7 +19,7 @@ from fermwatch.store.segments import Segment, read_segment, segment_path
 
 ROWS = 200  # that are checked or salvaged in one step
 LAST_ID = 2**56
-# Dearest first, in case the disk has no room for all.
+# The most valuable first, in case the disk has no room for all.
 _SALVAGE_ORDER: tuple[tuple[str, Callable[[Any], object]], ...] = (
     ("memory", bool),
     ("axes", bool),

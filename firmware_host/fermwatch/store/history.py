@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,31 +17,25 @@ import numpy as np
 from fermwatch.config.vessel import VesselSettings
 from fermwatch.contract.messages import (
     Alarm,
-    Batch,
     Event,
-    Info,
-    Loop,
-    Message,
     Reading,
     Verdict,
     epoch_seconds,
 )
 from fermwatch.contract.queries import TrendResult
-from fermwatch.contract.topics import BY_LEAF, RESERVED
 from fermwatch.store import database, trends
-from fermwatch.store.batch_calendar import BatchCalendar
 from fermwatch.store.batch_calendar import span as span
 from fermwatch.store.blocks import Block
-from fermwatch.store.schema import FILE, Row
+from fermwatch.store.logbook import Logbook, M, in_order
+from fermwatch.store.schema import FILE
 from fermwatch.store.segments import read_journal
 from fermwatch.store.source import Source
-from fermwatch.store.standing import alarm_changes, standing_batches, standing_events
-from fermwatch_device.durations import DAY
+from fermwatch_device.durations import DAY, MINUTE
 from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Floats, Spectrum
 
-M = TypeVar("M", bound=Message)
-_DECODERS = {leaf: msgspec.json.Decoder(kind) for leaf, kind in BY_LEAF.items()}
+SAME_SCAN = 0.002  # seconds, since a reading has its time to the millisecond
+LEAST_PAIRING = 5 * MINUTE
 
 
 class Readings(NamedTuple):
@@ -54,31 +48,18 @@ class Readings(NamedTuple):
     status_code: Floats
 
 
-SAME_SCAN = 0.002  # seconds, since a reading has its time to the millisecond
-
-
-class History:
+class History(Logbook):
     """Times are seconds since 1970. A record's time is corrected where its message's was wrong.
 
     No transaction stays open between two calls, or while an iterator waits.
     """
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
 
     def records(
         self, vessel: str, start: float = -math.inf, end: float = math.inf
     ) -> Iterator[tuple[float, Reading | Alarm | Event]]:
         """A vessel's readings, changes of alarm state and events, in order of time."""
         readings = _messages(Reading, self.reading_blocks(vessel, start, end))
-        yield from heapq.merge(self.happenings(vessel, start, end), readings, key=_order)
-
-    def happenings(
-        self, vessel: str | None, start: float = -math.inf, end: float = math.inf
-    ) -> list[tuple[float, Alarm | Event]]:
-        """A vessel's or the node's changes of alarm state and events, in order of time."""
-        alarms = self._in_their_batches(vessel, self.alarms(vessel, start, end))
-        return sorted([*alarms, *self.events(vessel, start, end)], key=_order)
+        yield from heapq.merge(self.happenings(vessel, start, end), readings, key=in_order)
 
     def reading_blocks(
         self, vessel: str | None, start: float, end: float
@@ -91,9 +72,6 @@ class History:
             for block in blocks:
                 calendar(block.topic.partition("/")[0]).restamp(block)
             yield first, until, blocks
-
-    def calendar(self, vessel: str) -> BatchCalendar:
-        return BatchCalendar(self.batches(vessel))
 
     def readings(
         self, vessel: str, quantity: str, start: float = -math.inf, end: float = math.inf
@@ -128,68 +106,9 @@ class History:
         found = list(self._from_blocks(Verdict, f"{vessel}/verdict", at - DAY, at))
         return found[-1][1] if found else None
 
-    def alarms(self, vessel: str | None, start: float, end: float) -> list[tuple[float, Alarm]]:
-        """A vessel's or the node's changes of state, without the repeats that each start sends."""
-        found = self._durable(f"{vessel}/alarm/*" if vessel else "alarm/*", start, end)
-        return alarm_changes((ts, m) for ts, m in found if isinstance(m, Alarm))
-
-    def loops(self, vessel: str, start: float, end: float) -> list[tuple[float, Loop]]:
-        found = self._durable(f"{vessel}/control/*", start, end)
-        return [(ts, message) for ts, message in found if isinstance(message, Loop)]
-
-    def events(
-        self, vessel: str | None, start: float = -math.inf, end: float = math.inf
-    ) -> list[tuple[float, Event]]:
-        """A vessel's or the node's, as they stand after any mending."""
-        found = self._durable(f"{vessel}/event" if vessel else "event", -math.inf, math.inf, "id")
-        standing = standing_events((ts, m) for ts, m in found if isinstance(m, Event))
-        return self._in_their_batches(
-            vessel, [each for each in standing if start <= each[0] <= end]
-        )
-
-    def mended_at(self, vessel: str, start: float, end: float) -> list[float]:
-        """Each time at which a note or lab result of this span was mended or withdrawn."""
-        found = (message for _, message in self._durable(f"{vessel}/event", start, end))
-        return [epoch_seconds(m.mended) for m in found if isinstance(m, Event) and m.mended]
-
-    def batches(self, vessel: str) -> list[Batch]:
-        """The last word on each batch, oldest first."""
-        found = self._durable(f"{vessel}/*batch", -math.inf, math.inf, "id")
-        return standing_batches(message for _, message in found if isinstance(message, Batch))
-
-    def batch(self, vessel: str, name: str) -> Batch:
-        """The latest of that name."""
-        batches = {batch.batch: batch for batch in self.batches(vessel)}
-        if name not in batches:
-            known = ", ".join(map(str, list(batches)[-20:])) or "none"
-            raise InputError(f"{vessel} has had no batch {name!r}. Its latest are: {known}")
-        return batches[name]
-
-    def infos(self, vessel: str) -> list[tuple[float, Info]]:
-        """How it was set up, at each start and change."""
-        found = self._durable(f"{vessel}/info", -math.inf, math.inf)
-        return [(ts, message) for ts, message in found if isinstance(message, Info)]
-
-    def quantities(self, vessel: str) -> list[str]:
-        """All that it has ever had. Raises InputError for a vessel that has no history."""
-        infos = [info for _, info in self.infos("*")]
-        if vessel not in (known := sorted({str(info.vessel) for info in infos})):
-            others = f", only: {', '.join(known)}" if known else ""
-            raise InputError(f"no vessel {vessel!r} has a history here{others}")
-        own = (each.quantity for info in infos if info.vessel == vessel for each in info.quantities)
-        return list(dict.fromkeys(own))
-
-    def vessels(self) -> list[str]:
-        """All that have a history."""
-        return sorted({str(info.vessel) for _, info in self.infos("*")})
-
     def newest(self) -> float:
         """The time of the latest record."""
         return self.source.newest()
-
-    def batch_at(self, vessel: str, time: float) -> Batch | None:
-        batches = reversed(self.batches(vessel))
-        return next((b for b in batches if span(b)[0] - 0.001 <= time <= span(b)[1]), None)
 
     def trend(
         self, vessel: str, quantity: str, start: float, end: float, points: int
@@ -227,28 +146,6 @@ class History:
     ) -> Iterator[tuple[float, M]]:
         return _messages(kind, (window[:3] for window in self.source.windows(pattern, start, end)))
 
-    def _in_their_batches(
-        self, vessel: str | None, found: list[tuple[float, M]]
-    ) -> list[tuple[float, M]]:
-        if vessel and found:
-            self.calendar(vessel).restamp_messages(found)
-        return found
-
-    def _durable(
-        self, pattern: str, start: float, end: float, order: str = "ts, id"
-    ) -> Iterator[tuple[float, Message]]:
-        """`order` is "id" for the order of entry, in which imported records come first."""
-
-        def place(row: Row) -> tuple[float, float]:
-            return (max(row.id, 0), -row.id) if order == "id" else (row.ts, row.id)
-
-        for row in sorted(self.source.durable(pattern, start, end), key=place):
-            head, _, rest = row.topic.partition("/")
-            own = head in RESERVED
-            message = _DECODERS[head if own else rest.partition("/")[0]].decode(row.payload)
-            message.vessel = None if own else head  # it may have been renamed since
-            yield row.ts, message
-
 
 def _messages(
     kind: type[M], windows: Iterable[tuple[int, int, list[Block]]]
@@ -259,11 +156,7 @@ def _messages(
             for block in blocks
             for time, message in block.messages(first, until)
         ]
-        yield from sorted(found, key=_order)
-
-
-def _order(record: tuple[float, Message]) -> tuple[int, int]:
-    return round(record[0] * 1000), record[1].seq
+        yield from sorted(found, key=in_order)
 
 
 @contextmanager
@@ -288,4 +181,4 @@ def open_history(state_dir: str | Path) -> Iterator[History]:
 def pairing_window(settings: VesselSettings | None) -> float:
     """How far in time a reading or spectrum may be from a grab sample that it belongs to."""
     instruments = settings.instruments if settings else ()
-    return max([300.0, *(float(instrument.every) for instrument in instruments)])
+    return max([LEAST_PAIRING, *(float(instrument.every) for instrument in instruments)])

@@ -30,6 +30,7 @@ from fermwatch.store.imports import changing, series_of
 from fermwatch.store.schema import DURABLE, FILE, pack
 from fermwatch.store.segments import read_journal
 from fermwatch.store.source import Source
+from fermwatch.store.standing import IMPORTED
 from fermwatch_device.durations import MINUTE
 from fermwatch_device.errors import InputError
 from fermwatch_device.status import CODE, Status
@@ -142,7 +143,7 @@ class _Import:
 
     def _add_batch(self, name: str, part: slice, known: list[Batch]) -> None:
         start, end = (self.times[part][[0, -1]] / 1000).tolist()
-        identity = short_id(name, self.epoch)
+        identity = IMPORTED + short_id(name, self.epoch)
         for other in known:
             since, until = span(other)
             overlaps = since < end and start < until

@@ -13,6 +13,9 @@ from fermwatch_device.durations import DAY, HOUR
 MB = 1_000_000
 RESERVE = 32 * MB  # with less of the disk free, history reuses its own room where it can
 LARGEST_SEGMENT = 2 * MB
+SEGMENTS_IN_CAP = 25  # under a small cap, a segment is this much smaller than the cap
+SEGMENTS_BESIDE = 5  # the room for the journal and SQLite's side files, counted in segments
+REUSABLE = 0.95  # of the file, so that on a full disk a filing finds free pages
 WORTH_SHRINKING = 16 * MB  # of free pages
 EXPIRE_ROWS = 500  # in one transaction
 RATE_ROWS = 1000  # the latest blocks and spectra, by which the pace of growth is judged
@@ -21,7 +24,7 @@ ROW_OVERHEAD = 130  # bytes beside the payload of a block or spectrum: columns, 
 
 # Each is a table, and which of its rows.
 _ORDINARY = (("blocks", "id > 0"), ("spectra", "kept = 0"))
-_DEAR = (
+_VALUABLE = (
     ("records", f"rank = {PENDING}"),
     ("blocks", "id < 0"),  # imported
     ("spectra", "kept = 1"),
@@ -49,17 +52,17 @@ class Dropped(NamedTuple):
 
 
 def segment_bytes(settings: HistorySettings) -> int:
-    return min(LARGEST_SEGMENT, int(settings.max_mb * MB / 25))
+    return min(LARGEST_SEGMENT, int(settings.max_mb * MB / SEGMENTS_IN_CAP))
 
 
 def cap(settings: HistorySettings) -> int:
     """For the database's pages. The rest of `max_mb` is for the journal and SQLite's side files."""
-    return int(settings.max_mb * MB) - 5 * segment_bytes(settings)
+    return int(settings.max_mb * MB) - SEGMENTS_BESIDE * segment_bytes(settings)
 
 
 def room(settings: HistorySettings, space: Space) -> int:
     """For the database's pages, by the cap and by the disk."""
-    return min(cap(settings), int(0.95 * space.file) + max(0, space.disk_free - RESERVE))
+    return min(cap(settings), int(REUSABLE * space.file) + max(0, space.disk_free - RESERVE))
 
 
 def disk_free(folder: Path) -> int:
@@ -90,15 +93,15 @@ def expire(db: sqlite3.Connection, before: float) -> int:
     return gone
 
 
-def drop_cheapest(db: sqlite3.Connection, excess: int, anything: bool) -> Dropped:
+def drop_least_valuable(db: sqlite3.Connection, excess: int, anything: bool) -> Dropped:
     """Deletes at most about `excess` bytes. Unless `anything`, only what has been delivered."""
     ordinary = sorted(
         (steady, table, which)
         for table, which in _ORDINARY
         for (steady,) in db.execute(f"SELECT steady FROM {table} WHERE {which} ORDER BY id LIMIT 1")
     )
-    for table, which in [*((table, which) for _, table, which in ordinary), *_DEAR]:
-        if not anything and (table, which) in _DEAR:
+    for table, which in [*((table, which) for _, table, which in ordinary), *_VALUABLE]:
+        if not anything and (table, which) in _VALUABLE:
             break
         query = f"SELECT id, length(payload) FROM {table} WHERE {which} ORDER BY id LIMIT ?"
         count = last = 0

@@ -1,8 +1,11 @@
 """What stands once entries and batches have been mended. The history keeps every version."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from fermwatch.contract.messages import Alarm, AlarmState, Batch, Event, MendedBatch, short_id
+
+IMPORTED = "i"  # begins the id of an imported batch, so that what mends it goes with the import
 
 
 def standing_events(records: Iterable[tuple[float, Event]]) -> list[tuple[float, Event]]:
@@ -31,8 +34,13 @@ def standing_batches(messages: Iterable[Batch]) -> list[Batch]:
     for message in unnumbered:
         message.id = short_id(message.batch, message.started)
     found = ({message.id: message for message in unnumbered} | latest).values()
-    kept = (each for each in found if not (isinstance(each, MendedBatch) and each.withdrawn))
-    return sorted(kept, key=lambda batch: batch.started or "")
+    originals = {message.id for message in named if not isinstance(message, MendedBatch)}
+
+    def is_gone(batch: Batch) -> bool:
+        unimported = str(batch.id).startswith(IMPORTED) and batch.id not in originals
+        return unimported or (isinstance(batch, MendedBatch) and batch.withdrawn)
+
+    return sorted(filterfalse(is_gone, found), key=lambda batch: batch.started or "")
 
 
 def alarm_changes(records: Iterable[tuple[float, Alarm]]) -> list[tuple[float, Alarm]]:

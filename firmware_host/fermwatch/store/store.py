@@ -1,4 +1,4 @@
-"""The daemon's one door to its state folder. No trouble with the disk gets past it.
+"""All that the daemon does with its state folder. It reports disk errors, and raises none.
 
 The node appends to the journal, under its own lock. Another thread calls `tidy`.
 """

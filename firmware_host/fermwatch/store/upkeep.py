@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 FILE_PERIOD = 15 * MINUTE  # between two filings, unless a segment fills sooner
 # Compacted in one step. Python keeps the memory that a step took, so a job starts with small ones.
 FEWEST_ROWS, MOST_ROWS = 200, 3000
+ROWS_PER_GROWTH = 30  # a step grows by one row for each of these that the job has done
 SYNC_WAIT = 5.0  # seconds
 
 
@@ -163,7 +164,7 @@ class Upkeep:
     def _tidy_some(self, db: sqlite3.Connection, now: Now) -> bool:
         if self._tidy:
             return False
-        rows = min(FEWEST_ROWS + self._compacted // 30, MOST_ROWS)
+        rows = min(FEWEST_ROWS + self._compacted // ROWS_PER_GROWTH, MOST_ROWS)
         done = filing.compact(db, retention.segment_bytes(self.settings), rows)
         self._compacted = self._compacted + done.records if done.records else 0
         if done.unreadable:
@@ -187,7 +188,7 @@ class Upkeep:
             return False
         # A full disk takes only delivered history: the rest gets the room that is left.
         capped = space.pages > retention.cap(self.settings)
-        dropped = retention.drop_cheapest(db, excess, anything=capped)
+        dropped = retention.drop_least_valuable(db, excess, anything=capped)
         if dropped.undelivered:
             self.dropped += dropped.undelivered
             self._backlog.dropped(dropped.undelivered)

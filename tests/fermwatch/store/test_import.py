@@ -11,7 +11,9 @@ from fermwatch.contract.messages import timestamp
 from fermwatch.store.history import open_history, span
 from rig.cellar import Cellar
 from rig.commands import fermwatch
+from rig.core import PROBES
 from rig.daemon import ask
+from rig.machine import Machine
 from rig.models import spectrum
 from rig.waiting import until
 
@@ -137,3 +139,18 @@ def test_an_export_that_ends_before_it_begins_is_refused(tmp_path):
     fermwatch("import", "fv1", "log.csv", cwd=tmp_path)
     refused = fermwatch("history", "--since", "1h", "--until", "2h", cwd=tmp_path, code=2)
     assert "after its end" in refused.stderr
+
+
+def test_a_batch_that_was_mended_goes_with_its_import(tmp_path):
+    pi = Machine(tmp_path, PROBES, start=START + 86400)
+    pi.tidy(file=True)
+    write_log(tmp_path / "log.csv", range(5))
+    config = "--config", pi.config.path
+    imported = fermwatch("import", "v", tmp_path / "log.csv", *config).stdout.split()[-1]
+    pi.do("mend_batch", batch="B0", name="Pils")
+    with pi.history() as history:
+        assert [batch.batch for batch in history.batches("v")] == ["Pils"]
+    fermwatch("unimport", imported, *config)
+    with pi.history() as history:
+        assert not history.batches("v")
+    pi.close()
