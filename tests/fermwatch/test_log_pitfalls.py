@@ -223,3 +223,13 @@ def test_the_start_is_in_the_zone_that_is_given(tmp_path):
 def test_a_spectrum_is_no_log(read):
     with pytest.raises(InputError, match="it holds spectra"):
         read("##TITLE=a\n##JCAMP-DX=4.24\n##XYPOINTS=(XY..XY)\n900,1\n902,2\n##END=\n")
+
+
+def test_replay_refuses_what_it_would_otherwise_get_wrong(tmp_path):
+    (path := tmp_path / "log.csv").write_text(steady(36))
+    assert "may be °F" in fermwatch("replay", path, "--kind", "storage", code=2).stderr
+    ignored = fermwatch("replay", path, "--kind", "fermenter", "--set", "og=12", code=2)
+    assert "--set: it needs --config" in ignored.stderr
+    (config := tmp_path / "fermwatch.toml").write_text("")
+    overwriting = fermwatch("replay", path, "--config", config, "--table", config, code=2)
+    assert "name a new file" in overwriting.stderr

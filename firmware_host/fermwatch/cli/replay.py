@@ -49,9 +49,12 @@ def replay(
         raise InputError("give either --kind, or --config with --vessel")
     if everything and not as_json:
         raise InputError("it needs --json", "--all")
+    if properties and not config:
+        raise InputError("it needs --config, since only formulas and models use it", "--set")
     if lab and not table:
         raise InputError("it needs --table", "--lab")
-    if table and (as_json or table.resolve() in (log.resolve(), lab and lab.resolve())):
+    inputs = [path.resolve() for path in (log, lab, config) if path]
+    if table and (as_json or table.resolve() in inputs):
         raise InputError("name a new file, and leave out --json", "--table")
     if config:
         node = load_config(config)

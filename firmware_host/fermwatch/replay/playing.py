@@ -16,12 +16,14 @@ from fermwatch.core.now import Now
 from fermwatch.core.vessel import Vessel
 from fermwatch.core.wiring import Wiring, wire
 from fermwatch.replay.log import RecordedLog
+from fermwatch.replay.spacing import GAP
 from fermwatch_device.durations import MINUTE, Duration
 from fermwatch_device.instrument import Instrument
 from fermwatch_device.samples import Reading
 
 log = logging.getLogger(__name__)
 TICK = 10.0  # seconds of the log
+_LEAST_SILENCE = 5 * MINUTE  # that counts as a failure of the logger
 ROWS_AT_ONCE = 256
 ONE_BATCH = "log"  # the name of the batch, in a log that names none
 Row = tuple[float, str, tuple[Reading, ...]]  # the time, the batch and the readings
@@ -36,7 +38,7 @@ class LogInstrument(Instrument, frozen=True, kw_only=True):
         return self.units
 
     def stale_after(self) -> float:
-        return max(5 * self.every, 5 * MINUTE)
+        return max(GAP * self.every, _LEAST_SILENCE)
 
 
 def wanted_units(settings: VesselSettings, full: Wiring | None) -> dict[str, str]:
@@ -83,12 +85,7 @@ def moments(
     played = {quantity: units[quantity] for quantity in first.columns if quantity not in derived}
     instrument = LogInstrument(driver="log", every=Duration(first.every), units=played)
     wiring = _rewire(settings, instrument, full)
-    for quantity in full.settings.limits if full else settings.limits.keys() & {"temperature"}:
-        if quantity not in wiring.sources:
-            log.warning("The log has no %s: name its column with --as", quantity)
-    for quantity in settings.formulas if full else ():
-        if full and (lacking := sorted(full.sources[quantity].needs - wiring.sources.keys())):
-            log.warning("The log has no %s for formulas.%s", ", ".join(lacking), quantity)
+    _warn_of_missing_columns(settings, full, wiring)
     start = float(first.times[0])
     vessel = Vessel(name, wiring, None, Now(start, start), not everything)
     rows = (row for piece in pieces for row in _rows(piece, played))
@@ -96,6 +93,18 @@ def moments(
         yield time, vessel
         for _part, error in vessel.failures.take():
             raise error
+
+
+def _warn_of_missing_columns(settings: VesselSettings, full: Wiring | None, played: Wiring) -> None:
+    limited = full.settings.limits.keys() if full else settings.limits.keys() & {"temperature"}
+    for quantity in limited:
+        if quantity not in played.sources:
+            log.warning("The log has no %s: name its column with --as", quantity)
+    if not full:
+        return
+    for quantity in settings.formulas:
+        if lacking := sorted(full.sources[quantity].needs - played.sources.keys()):
+            log.warning("The log has no %s for formulas.%s", ", ".join(lacking), quantity)
 
 
 def _derivable(full: Wiring, columns: Collection[str]) -> set[str]:
@@ -117,7 +126,7 @@ def _rewire(settings: VesselSettings, source: Instrument, full: Wiring | None) -
     wiring = wire(settings, [])
     models = full.models if full else ()
     for quantity, each in full.sources.items() if full else ():
-        with suppress(ValueError):
+        with suppress(ValueError):  # the log lacks one of its inputs
             if each.formula:
                 kept = settings.formulas | {quantity: formulas[quantity]}
                 wiring = wire(replace(settings, formulas=kept), wiring.models)
