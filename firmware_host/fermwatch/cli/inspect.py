@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from fermwatch.models.card import Card, Category, Check, Input, Number, Output
+from fermwatch.models.card import Card, Category, Check, Condition, Input, Number, Output
 from fermwatch.models.runner import load_model
 from fermwatch.models.trust import edges
 
@@ -35,10 +35,7 @@ def _describe(card: Card) -> Iterator[str]:
             f"{output.name}: {reason}" for output in card.outputs for reason in output.provisional
         ],
         "Checks": [*map(_check, card.checks), *filter(None, map(_range, card.outputs))],
-        "Holds while": [
-            f"{one.quantity} is {one.low:g} to {one.high:g}, but for {one.hours:g} h of a batch"
-            for one in card.conditions
-        ],
+        "Holds while": [_condition(condition) for condition in card.conditions],
         "Notes": card.notes,
     }
     for heading, lines in sections.items():
@@ -57,12 +54,14 @@ def _input(wanted: Input) -> str:
         return f"{span}; OFF_SPEC up to {wanted.margin:.3g} outside" if wanted.margin else span
     if isinstance(wanted, Category):
         return f"{wanted.name}: one of {', '.join(wanted.categories)}"
-    covers = (
-        f"{min(wanted.axis):g} to {max(wanted.axis):g} {wanted.axis_unit or '(no unit stated)'}"
-    )
-    return (
-        f"{wanted.name}: {len(wanted.axis)} points, {covers}, {wanted.y_unit or 'no y unit stated'}"
-    )
+    axis, axis_unit = wanted.axis, wanted.axis_unit or "(no unit stated)"
+    covers = f"{min(axis):g} to {max(axis):g} {axis_unit}"
+    return f"{wanted.name}: {len(axis)} points, {covers}, {wanted.y_unit or 'no y unit stated'}"
+
+
+def _condition(condition: Condition) -> str:
+    span = f"{condition.quantity} is {condition.low:g} to {condition.high:g}"
+    return f"{span}; a batch may be outside that for {condition.hours:g} h"
 
 
 def _output(output: Output) -> str:

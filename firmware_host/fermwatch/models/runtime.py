@@ -23,7 +23,11 @@ def open_session(graph: bytes) -> onnxruntime.InferenceSession:
     # Packing would give each node its own copy of a matrix that several nodes share.
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    # It would keep the whole file in memory, only to fall back on another provider.
+    session.disable_fallback()
+    session._model_bytes = None
+    return session
 
 
 class OneRow:
