@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fermwatch.contract.messages import Alarm, AlarmState, timestamp
-from fermwatch.notify.courier import Courier
+from fermwatch.notify.deliveries import Deliveries
+from fermwatch.notify.destinations import Destination
 from fermwatch.notify.page import Page, PagingRecord
 from fermwatch.notify.paging import Pager
 from fermwatch.notify.routing import Listing, recipients
 from fermwatch.notify.settings import NotifySettings
-from fermwatch.notify.targets import Target
 
 SUBJECT = "n1/fv1/alarm/temperature_high"
 
@@ -249,9 +249,11 @@ def test_whatever_came_before_a_standing_alarm_is_paged_exactly_once(steps):
 
 def test_good_news_that_still_waits_is_dropped_once_it_is_untrue():
     listings = {"first": Listing("high"), "boss": Listing("high", escalation=True)}
-    courier = Courier([Target(key, key, [own], None) for key, own in listings.items()], {})
-    courier.add(Page("n1", "high", "n1 is back", "", good_news=True, escalated=True))
-    assert titles(courier.waiting["boss"].values()) == ["n1 is back"]
-    courier.add(Page("n1", "high", "n1 is offline", ""))
-    assert titles(courier.waiting["first"].values()) == ["n1 is offline"]
-    assert not courier.waiting["boss"]
+    deliveries = Deliveries(
+        [Destination(key, key, [own], None) for key, own in listings.items()], {}
+    )
+    deliveries.add(Page("n1", "high", "n1 is back", "", good_news=True, escalated=True))
+    assert titles(deliveries.waiting["boss"].values()) == ["n1 is back"]
+    deliveries.add(Page("n1", "high", "n1 is offline", ""))
+    assert titles(deliveries.waiting["first"].values()) == ["n1 is offline"]
+    assert not deliveries.waiting["boss"]

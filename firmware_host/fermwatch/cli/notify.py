@@ -15,7 +15,7 @@ from fermwatch.notify.page import Page
 from fermwatch.notify.settings import load_settings
 
 if TYPE_CHECKING:
-    from fermwatch.notify.targets import Target
+    from fermwatch.notify.destinations import Destination
 
 
 @with_connection
@@ -33,12 +33,12 @@ def notify(
     ] = None,
 ) -> None:
     """Page people about new alarms and offline nodes, by email, push or chat."""
+    from fermwatch.notify.destinations import open_destinations
     from fermwatch.notify.notifier import Notifier
-    from fermwatch.notify.targets import open_targets
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     settings = load_settings(targets)
-    opened = open_targets(settings, targets)
+    opened = open_destinations(settings, targets)
     if test:
         raise typer.Exit(0 if _all_work(opened, settings.heartbeat) else 1)
 
@@ -53,14 +53,14 @@ def notify(
     Notifier(settings, opened, path, feed).run(stop, acknowledge)
 
 
-def _all_work(targets: list["Target"], heartbeat: str | None) -> bool:
+def _all_work(destinations: list["Destination"], heartbeat: str | None) -> bool:
     from fermwatch.notify.heartbeat import fetch
 
     worked = True
-    for target in targets:
-        body = f"Alarms of {target.least} priority and above will reach you here."
-        sent = target.send([Page("test", target.least, "Fermwatch test page", body)])
-        print(f"{target.label}: {'sent' if sent else 'NOT SENT: check the URL and network'}")
+    for destination in destinations:
+        body = f"Alarms of {destination.least} priority and above will reach you here."
+        sent = destination.send([Page("test", destination.least, "Fermwatch test page", body)])
+        print(f"{destination.label}: {'sent' if sent else 'NOT SENT: check the URL and network'}")
         worked &= sent
     if heartbeat:
         failure = fetch(heartbeat)

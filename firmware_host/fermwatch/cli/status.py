@@ -116,7 +116,7 @@ def _lines(message: Message, place: Place, now: float) -> Iterator[Line]:
         case Verdict():
             yield "verdict", f"{message.verdict.replace('_', ' ').upper()}: {message.reasons}"
         case Growth():
-            yield from _growth(message)
+            yield from _growth(message, place, now)
         case ProfileStep(step=str(step), since=str(since)):
             age = spoken(max(0, now - epoch_seconds(since)))
             yield "step", f"{step} of {message.profile}, for {age}; it ends {message.ends}"
@@ -165,7 +165,12 @@ def _loop(loop: Loop, now: float) -> str:
     return text
 
 
-def _growth(growth: Growth) -> Iterator[Line]:
+def _growth(growth: Growth, place: Place, now: float) -> Iterator[Line]:
+    leaf = f"reading/{growth.quantity}"
+    reading = place.get(leaf, Reading) if place.current(leaf, now) else None
+    if growth.phase and (reading is None or reading.value is None):
+        yield "growth", f"not known: {growth.quantity} has no present value"
+        return
     times = {
         "doubles in": growth.doubling_time,
         "target in": growth.time_to_target,

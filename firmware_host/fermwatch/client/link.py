@@ -21,7 +21,7 @@ FIRST_VALUES = 2.0  # seconds for readings, which a node that has just started m
 
 
 class PolledFeed(Feed):
-    """It moves on only within `serve`, on the caller's thread."""
+    """It takes in messages only during `serve`, on the caller's thread."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class PolledFeed(Feed):
 
 
 class Link:
-    """A short visit to a broker. Every failure is an InputError that says what to check."""
+    """A command's link to a broker. Every failure is an InputError that says what to check."""
 
     def __init__(
         self, broker: BrokerSettings, node: str | None, user: str, login: Login | None = None

@@ -20,7 +20,7 @@ from fermwatch.contract.messages import (
 from fermwatch.contract.topics import BACKFILL, RESERVED, message_type
 
 Origin = Literal["live", "retained", "remembered"]
-TIMES = ("ts", "valid_until", "shelved_until", "started", "ended")
+TIMES = ("ts", "valid_until", "shelved_until", "started", "ended", "since", "manual_until")
 
 
 class SignedNote(NamedTuple):
@@ -173,7 +173,7 @@ class NodeView:
             if topic not in self._confirmed:
                 self._passed_over[topic] = message
             return
-        if self._disowned(place, leaf, message):
+        if self._left_config(place, leaf, message):
             return
         if origin != "remembered":
             self._confirmed.add(topic)
@@ -190,7 +190,9 @@ class NodeView:
             place.expires[leaf] = expiry(message, now, origin == "live")
         elif isinstance(message, Health | Info):
             for each in [place] if place.name else [place, *self.vessels.values()]:
-                for gone in [k for k, old in each.latest.items() if self._disowned(each, k, old)]:
+                for gone in [
+                    k for k, old in each.latest.items() if self._left_config(each, k, old)
+                ]:
                     self._drop(each, gone)
 
     def _older(self, one: Message, other: Message) -> bool:
@@ -200,7 +202,7 @@ class NodeView:
             return other.epoch == self._epoch
         return one.ts < other.ts
 
-    def _disowned(self, place: Place, leaf: str, message: Message) -> bool:
+    def _left_config(self, place: Place, leaf: str, message: Message) -> bool:
         """Whether a later `health` or `info` shows that this topic has left the node's config."""
         health, info = self.health, place.info
         if health and health.vessels and self._older(message, health):

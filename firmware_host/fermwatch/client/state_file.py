@@ -1,5 +1,6 @@
-"""A JSON file that is worth keeping, but not worth stopping for."""
+"""A client's state, in a JSON file. The client goes on if the file cannot be read or written."""
 
+import hashlib
 import logging
 import time
 from contextlib import suppress
@@ -23,7 +24,7 @@ class StateFile:
     def __init__(self, path: Path, loss: str) -> None:
         """`loss` says what follows if the file cannot be used."""
         self.path, self._loss = path, loss
-        self._written: bytes | None = None
+        self._written: bytes | None = None  # a digest of what the file holds
         self._retry_at: float | None = None
 
     @property
@@ -48,7 +49,8 @@ class StateFile:
         if self._retry_at is not None and time.monotonic() < self._retry_at:
             return
         text = msgspec.json.encode(content)
-        if text == self._written:
+        digest = hashlib.sha256(text).digest()
+        if digest == self._written:
             return
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -60,4 +62,4 @@ class StateFile:
                 log.warning("%s cannot be written (%s), so %s", self.path, cause, self._loss)
             self._retry_at = time.monotonic() + RETRY
         else:
-            self._written, self._retry_at = text, None
+            self._written, self._retry_at = digest, None

@@ -23,7 +23,7 @@ from fermwatch.scale import Scale
 from fermwatch.spelling import title
 from fermwatch_device.errors import InputError
 
-Answer = dict[str, Any]
+Outcome = dict[str, Any]
 """Has a `form`, or a Sentence: a `message`, a `problem`, or a `result` to show in the form.
 
 With a problem, `spent` says that the node has refused, so that another try needs another key.
@@ -67,11 +67,11 @@ async def act(request: Request) -> Response:
     return _json(answer)
 
 
-def _json(answer: Answer, status: int = 200) -> Response:
+def _json(answer: Outcome, status: int = 200) -> Response:
     return Response(msgspec.json.encode(answer), status, media_type="application/json")
 
 
-async def _answer(feed: AsyncFeed, action: Action, scale: Scale) -> Answer:
+async def _answer(feed: AsyncFeed, action: Action, scale: Scale) -> Outcome:
     done: list[Sentence] = []
     problems: list[Sentence] = []
     spent = False

@@ -14,7 +14,7 @@ from fermwatch.client.fleet import Fleet
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Batch, epoch_seconds, timestamp
 from fermwatch.contract.queries import CsvResult, PeriodResult
-from fermwatch.dashboard.past import query
+from fermwatch.dashboard.past import MOST_RECORDS, query
 from fermwatch.dashboard.tree import Tree, el
 from fermwatch.dashboard.visit import Visit
 from fermwatch.report.cellar import cellar_report
@@ -58,6 +58,8 @@ def _link(text: str, path: str, **args: str) -> Tree:
 
 
 def _explaining(endpoint: Endpoint) -> Endpoint:
+    """Waits until the fleet is loaded, and answers an InputError with its cause."""
+
     @wraps(endpoint)
     async def answer(request: Request) -> Response:
         await Visit(request).feed.settled()
@@ -83,7 +85,7 @@ async def batch_report(request: Request) -> Response:
 
 @_explaining
 async def whole_cellar(request: Request) -> Response:
-    feed, (start, end) = Visit(request).feed, _last(request)
+    feed, (start, end) = Visit(request).feed, _chosen_span(request)
     if feed.state != "live":
         raise InputError("The broker cannot be reached.")
 
@@ -106,14 +108,16 @@ async def history_csv(request: Request) -> Response:
     feed, given = Visit(request).feed, request.query_params
     node, vessel = given.get("node", ""), given.get("vessel")
     if "batch" in given:
-        batches = await query(feed, node, "batches", list[Batch], {"vessel": vessel, "limit": 1000})
+        batches = await query(
+            feed, node, "batches", list[Batch], {"vessel": vessel, "limit": MOST_RECORDS}
+        )
         batch = next((b for b in batches[::-1] if given["batch"] in (b.id, b.batch)), None)
         if batch is None or batch.started is None:
             raise InputError(f"{vessel} has no such batch.")
         start, name = epoch_seconds(batch.started), f"{vessel}-{batch.batch}"
         end = epoch_seconds(batch.ended) if batch.ended else time.time()
     else:
-        (start, end), name = _last(request), f"{node}-{timestamp(time.time())[:10]}"
+        (start, end), name = _chosen_span(request), f"{node}-{timestamp(time.time())[:10]}"
 
     async def piece(first: str) -> CsvResult:
         args = {"vessel": vessel, "start": first, "end": timestamp(end)}
@@ -130,7 +134,7 @@ async def history_csv(request: Request) -> Response:
     return StreamingResponse(pieces(await piece(timestamp(start))), 200, headers, "text/csv")
 
 
-def _last(request: Request) -> tuple[float, float]:
+def _chosen_span(request: Request) -> tuple[float, float]:
     if (seconds := SPANS.get(request.query_params.get("last", ""))) is None:
         raise InputError(f"Choose one of these spans: {', '.join(SPANS)}.")
     now = time.time()

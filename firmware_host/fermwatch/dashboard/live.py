@@ -8,7 +8,7 @@ dashboard is alive: a page that fails to draw falls silent, and static/page.js t
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -26,10 +26,13 @@ from fermwatch.dashboard.visit import Visit
 DRAW_EVERY, LOOK_EVERY = 0.5, 0.2  # seconds; a look tells whether the node must be asked again
 FAILED = el("p.badge.stale", "This part cannot be shown. The dashboard's log says why.")
 
+Content = dict[str, dict[str, Tree] | None]
+"""As `Sections`, with None for one that has not been fetched yet."""
+
 log = logging.getLogger(__name__)
 
 
-class Panel(Protocol):
+class HistoryPart(Protocol):
     """A part of a page that comes from a node's history, and so is not there at once."""
 
     sections: Sections
@@ -43,11 +46,11 @@ class Panel(Protocol):
 
 
 @dataclass(frozen=True)
-class Page:
+class WebPage:
     view: Callable[[Visit, float], Sections]  # it is given the time
-    panels: Callable[[Visit], Sequence[Panel]] = lambda _: ()
+    history: Callable[[Visit], Sequence[HistoryPart]] = lambda _: ()
 
-    async def whole(self, request: Request) -> HTMLResponse:
+    async def serve_html(self, request: Request) -> HTMLResponse:
         body = changes({}, self.sections(Visit(request), ()))
         return HTMLResponse(
             f'<!doctype html><html lang="en-GB" class="unstarted">{HEAD}'
@@ -56,14 +59,13 @@ class Page:
             headers={"Cache-Control": "no-store"},
         )
 
-    async def follow(self, socket: WebSocket) -> None:
+    async def serve_changes(self, socket: WebSocket) -> None:
         await socket.accept()
         await OpenPage(self, socket).serve()
 
-    def sections(self, visit: Visit, panels: Sequence[Panel]) -> dict[str, dict[str, Tree] | None]:
-        """None stands for a section that has not been fetched yet."""
+    def sections(self, visit: Visit, history: Sequence[HistoryPart]) -> Content:
         visit.session.seen = time.monotonic()
-        fetched = {name: panel.sections.get(name) for panel in panels for name in panel.names}
+        fetched = {name: part.sections.get(name) for part in history for name in part.names}
         present = self.view(visit, time.time())
         return {"frame": header(visit), **present, **fetched, "end": footer(visit)}
 
@@ -71,14 +73,14 @@ class Page:
 class OpenPage:
     """A page in one browser tab, until that closes or its session ends."""
 
-    def __init__(self, page: Page, socket: WebSocket) -> None:
+    def __init__(self, page: WebPage, socket: WebSocket) -> None:
         self._page, self._socket, self._visit = page, socket, Visit(socket)
-        self._panels = page.panels(self._visit)
-        self._chosen = {panel.names[0]: asyncio.Event() for panel in self._panels}
+        self._history = page.history(self._visit)
+        self._chosen = {part.names[0]: asyncio.Event() for part in self._history}
         self._fetched = asyncio.Event()
 
     async def serve(self) -> None:
-        jobs = self._draw(), self._take_choices(), *map(self._keep_fetching, self._panels)
+        jobs = self._draw(), self._take_choices(), *map(self._keep_fetching, self._history)
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             with suppress(WebSocketDisconnect):
@@ -88,9 +90,9 @@ class OpenPage:
                 task.cancel()
 
     async def _draw(self) -> None:
-        shown: Mapping[str, dict[str, Tree] | None] = {}
+        shown: Content = {}
         while self._visit.session.valid:
-            before, shown = shown, self._page.sections(self._visit, self._panels)
+            before, shown = shown, self._page.sections(self._visit, self._history)
             await self._socket.send_text(changes(before, shown))
             await _pause(DRAW_EVERY, self._fetched)
         await self._socket.close()
@@ -98,30 +100,28 @@ class OpenPage:
     async def _take_choices(self) -> None:
         async for text in self._socket.iter_text():
             name, _, choice = text.partition("=")
-            for panel in self._panels:
-                if panel.names[0] == name:
-                    panel.choose(choice)
+            for part in self._history:
+                if part.names[0] == name:
+                    part.choose(choice)
                     self._chosen[name].set()
 
-    async def _keep_fetching(self, panel: Panel) -> None:
-        """A panel fails alone: the alarms above it stay current."""
-        name = panel.names[0]
+    async def _keep_fetching(self, part: HistoryPart) -> None:
+        """A part fails alone: the alarms above it stay current."""
+        name = part.names[0]
         while True:
-            before = panel.sections
+            before = part.sections
             try:
-                await panel.refresh()
+                await part.refresh()
             except Exception:
                 log.exception("A page's %s cannot be shown", name)
-                panel.sections = {each: {} for each in panel.names} | {name: {"failed": FAILED}}
+                part.sections = {each: {} for each in part.names} | {name: {"failed": FAILED}}
                 await asyncio.sleep(PAGE_SILENCE)
-            if panel.sections != before:
+            if part.sections != before:
                 self._fetched.set()
             await _pause(LOOK_EVERY, self._chosen[name])
 
 
-def changes(
-    before: Mapping[str, dict[str, Tree] | None], after: Mapping[str, dict[str, Tree] | None]
-) -> str:
+def changes(before: Content, after: Content) -> str:
     """The HTML of `after`. An empty element stands for each section or part that is as before."""
     sections = []
     for name, parts in after.items():

@@ -24,11 +24,11 @@ MB_PER_GB = 1000
 
 
 def node_cards(fleet: Fleet, now: float) -> dict[str, Tree]:
-    def badness(node: NodeView) -> tuple[int, int, str]:
+    def worst_first(node: NodeView) -> tuple[int, int, str]:
         worst = max((trouble.rank for trouble in node_troubles(node, now)), default=0)
         return -worst, -(node.health.instruments_failed if node.health else 0), node.name
 
-    return {node.name: _card(node, now) for node in sorted(fleet.nodes.values(), key=badness)}
+    return {node.name: _card(node, now) for node in sorted(fleet.nodes.values(), key=worst_first)}
 
 
 def absence_rows(fleet: Fleet, now: float) -> dict[str, Tree]:

@@ -8,7 +8,7 @@ from fermwatch.dashboard.answers import answers
 from fermwatch.dashboard.cards import badges, describe, overview_cards, value_tile
 from fermwatch.dashboard.downloads import download_links
 from fermwatch.dashboard.headline import UNKNOWN, headline
-from fermwatch.dashboard.live import Page, Panel
+from fermwatch.dashboard.live import HistoryPart, WebPage
 from fermwatch.dashboard.nodes import absence_rows, new_absence_rows, node_cards
 from fermwatch.dashboard.past import VesselPast
 from fermwatch.dashboard.records import BatchList, Log, as_target
@@ -74,17 +74,17 @@ def vessel(visit: Visit, now: float) -> Sections:
     }
 
 
-def vessel_panels(visit: Visit) -> list[Panel]:
+def vessel_history(visit: Visit) -> list[HistoryPart]:
     past, scale = _past(visit), visit.scale
     return [Trends(past, scale, visit.zone), Log(past, scale), BatchList(past, scale)]
 
 
 PAGES = {
-    "/": Page(overview),
-    "/alarms": Page(alarms),
-    "/nodes": Page(nodes),
-    "/reports": Page(reports),
-    "/vessel/{node}/{vessel}": Page(vessel, vessel_panels),
+    "/": WebPage(overview),
+    "/alarms": WebPage(alarms),
+    "/nodes": WebPage(nodes),
+    "/reports": WebPage(reports),
+    "/vessel/{node}/{vessel}": WebPage(vessel, vessel_history),
 }
 
 

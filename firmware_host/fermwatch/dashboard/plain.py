@@ -1,4 +1,4 @@
-"""Puts what a node or the client has worded into an operator's words, zone and scale."""
+"""Rewords a node's message for the page: plain names, the browser's time zone, and °C or °F."""
 
 import re
 from contextlib import suppress

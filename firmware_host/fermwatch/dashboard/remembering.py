@@ -11,7 +11,7 @@ from fermwatch.contract.topics import QUERY
 from fermwatch_device.brokers.client import Login
 
 
-class Sightings:
+class SeenByLogin:
     """What each login has seen on one broker, in a file of its own."""
 
     def __init__(self, folder: Path, broker: BrokerSettings) -> None:
@@ -46,15 +46,15 @@ class RememberingFeed(AsyncFeed):
         user: str,
         login: Login | None,
         node: str | None,
-        sightings: Sightings,
+        seen_by_login: SeenByLogin,
     ) -> None:
-        self.known, self._sightings = sightings.of(login), sightings
+        self.known, self._seen = seen_by_login.of(login), seen_by_login
         self._undecided: set[str] = set()
         super().__init__(broker, user, login, node)
 
     def connected(self) -> None:
         super().connected()
-        seen = {name for known in self._sightings.logins.values() for name in known.nodes}
+        seen = {name for known in self._seen.logins.values() for name in known.nodes}
         self._undecided = seen & {self.only} if self.only else seen
         for name in list(self._undecided):
             if self.connection.tells_refusals:
@@ -66,16 +66,16 @@ class RememberingFeed(AsyncFeed):
 
     def _recall(self, name: str, may_query: bool | None) -> None:
         self._undecided.discard(name)
-        own, sightings = self.known.nodes.get(name), list[KnownNode]()
+        own, records = self.known.nodes.get(name), list[KnownNode]()
         if may_query:
-            everyone = self._sightings.logins.values()
-            sightings = [known.nodes[name] for known in everyone if name in known.nodes]
+            everyone = self._seen.logins.values()
+            records = [known.nodes[name] for known in everyone if name in known.nodes]
         elif own and own.queryable and may_query is False:  # the right has been taken away
             self.known.forget({name})
         elif own:
-            sightings = [own]
-        for sighting in sightings:
-            sighting.recall(self, name)
+            records = [own]
+        for record in records:
+            record.recall(self, name)
 
     def _has_loaded(self, now: float) -> bool:
         return not self._undecided and super()._has_loaded(now)

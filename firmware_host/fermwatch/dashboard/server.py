@@ -75,5 +75,5 @@ def _routes() -> Router:
         Route("/history.csv", downloads.history_csv),
     ]
     for path, page in PAGES.items():
-        routes += [Route(path, page.whole), WebSocketRoute(path, page.follow)]
+        routes += [Route(path, page.serve_html), WebSocketRoute(path, page.serve_changes)]
     return Router(routes)

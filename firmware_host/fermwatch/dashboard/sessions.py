@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fermwatch.client.async_feed import AsyncFeed
 from fermwatch.client.feed import USER
 from fermwatch.config.broker import BrokerSettings
-from fermwatch.dashboard.remembering import RememberingFeed, Sightings
+from fermwatch.dashboard.remembering import RememberingFeed, SeenByLogin
 from fermwatch_device.brokers.client import Login
 from fermwatch_device.durations import DAY, MINUTE
 from fermwatch_device.errors import InputError
@@ -53,7 +53,7 @@ class Sessions:
         """`folder` is for the nodes that have been seen."""
         # A node's own login is not a person's, and must not stand in for one.
         self._broker = replace(broker, username=None, password_file=None, password_env=None)
-        self._node, self._sightings = node, Sightings(folder, broker)
+        self._node, self._seen = node, SeenByLogin(folder, broker)
         self._local: Session | None = None
         self._sessions: dict[str, Session] = {}
         self._feeds: dict[Login, RememberingFeed] = {}
@@ -111,15 +111,15 @@ class Sessions:
             feed.close()
 
     def _feed(self, user: str, login: Login | None) -> RememberingFeed:
-        return RememberingFeed(self._broker, user, login, self._node, self._sightings)
+        return RememberingFeed(self._broker, user, login, self._node, self._seen)
 
     def _all_feeds(self) -> list[RememberingFeed]:
         return [*self._feeds.values(), self._local.feed] if self._local else [*self._feeds.values()]
 
     def _remember(self) -> None:
         for feed in self._all_feeds():
-            self._sightings.note(feed)
-        self._sightings.save()
+            self._seen.note(feed)
+        self._seen.save()
 
     def _count_attempt(self, address: str) -> Attempt:
         now = time.monotonic()

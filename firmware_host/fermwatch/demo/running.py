@@ -24,7 +24,7 @@ from fermwatch.config.broker import BrokerSettings
 from fermwatch.config.loading import load_config
 from fermwatch.daemon.clock import Clock
 from fermwatch.daemon.loop import Daemon
-from fermwatch.demo import shift, site
+from fermwatch.demo import operator, site
 from fermwatch.demo.story import Story, plant_clock, summary
 from fermwatch.demo.view import screen
 from fermwatch.mqtt.embedded import embedded_broker
@@ -32,6 +32,7 @@ from fermwatch_device.durations import HOUR
 from fermwatch_device.errors import InputError
 
 FRAME = 0.2  # seconds
+FIRST_SUMMARY, SUMMARY_EVERY = 0.5 * HOUR, 2 * HOUR  # of plant time, without a terminal
 PR_SET_PDEATHSIG = 1
 DASHBOARD_NEEDS = ("starlette", "uvicorn", "websockets")
 
@@ -71,13 +72,13 @@ async def _watch(
         while daemon.is_alive() and not any(vessel.readings for vessel in feed.fleet.vessels()):
             await asyncio.sleep(0.02)
         plant.start()
-        operator = asyncio.create_task(shift.work(feed, plant))
+        shift = asyncio.create_task(operator.work(feed, plant))
         end, console = time.monotonic() + duration, Console()
         frames = _screens if console.is_interactive else _lines
         for _ in frames(console, feed, plant, hints):
             if time.monotonic() >= end:
                 break
-            if not daemon.is_alive() or operator.done():
+            if not daemon.is_alive() or shift.done():
                 raise RuntimeError("a part of the demo has stopped")
             await asyncio.sleep(FRAME)
     finally:
@@ -102,12 +103,12 @@ def _screens(
 
 def _lines(_: Console, feed: AsyncFeed, plant: site.Plant, hints: list[str]) -> Iterator[None]:
     print(_heading(plant), *hints, sep="\n", flush=True)
-    story, due = Story(), 0.5 * HOUR
+    story, due = Story(), FIRST_SUMMARY
     while True:
         t = plant.time()
         news = [(line.vessel, line.text) for line in story.follow(feed.fleet, t)]
         if t >= due:
-            due = t + 2 * HOUR
+            due = t + SUMMARY_EVERY
             news += sorted((vessel.name or "", summary(vessel)) for vessel in feed.fleet.vessels())
         for vessel, text in news:
             print(f"{plant_clock(t)} {vessel:9} {text}", flush=True)

@@ -15,14 +15,18 @@ from fermwatch.demo.story import Story, plant_clock, shown
 from fermwatch.spelling import FITNESS, title
 
 BARS = "▁▂▃▄▅▆▇█"
+ROOMY = 28  # lines of a terminal that has room for an empty one after each vessel
 
 
 def screen(fleet: Fleet, story: Story, heading: str, hints: list[str], height: int) -> Group:
     rows: list[Text | Table | Rule] = [Rule(Text(heading, "bold"), style="dim", align="left")]
     used = 2 + len(hints)
     for vessel in sorted(fleet.vessels(), key=lambda vessel: vessel.name or ""):
-        rows += [_heading(vessel), _readings(vessel, story), *[Text()] * (height >= 28)]
-        used += 1 + len(vessel.readings) + (height >= 28)
+        rows += [_heading(vessel), _readings(vessel, story)]
+        used += 1 + len(vessel.readings)
+        if height >= ROOMY:
+            rows.append(Text())
+            used += 1
     log = [
         _line((plant_clock(line.t), "dim"), f" {line.vessel:9} ", (line.text, line.style))
         for line in list(story.lines)[-max(height - used, 1) :]
@@ -35,8 +39,9 @@ def sparkline(hourly: dict[int, float | None]) -> str:
     values = [value for value in hourly.values() if value is not None] or [0.0]
     low = min(values)
     span = max(max(values) - low, abs(low) / 10, 1e-9)
+    top = len(BARS) - 1
     every = (hourly.get(hour) for hour in range(max(hourly, default=-1) + 1))
-    return "".join("·" if v is None else BARS[round((v - low) / span * 7)] for v in every)
+    return "".join("·" if v is None else BARS[round((v - low) / span * top)] for v in every)
 
 
 def _line(*parts: str | tuple[str, str]) -> Text:

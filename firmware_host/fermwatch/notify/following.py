@@ -19,7 +19,7 @@ class AlarmFeed(PolledFeed):
     announcing = ("health", "alarm/+")  # so that a node is found even if its status is refused
 
 
-class Follower:
+class FleetChanges:
     def __init__(self, feed: PolledFeed, pager: Pager, record: PagingRecord) -> None:
         self._feed, self._pager, self._record = feed, pager, record
         self._connection = 0  # the feed's count when the pager was last told of one

@@ -15,14 +15,14 @@ from fermwatch import systemd
 from fermwatch.client.known import KnownNodes
 from fermwatch.client.link import PolledFeed
 from fermwatch.client.state_file import StateFile
-from fermwatch.notify.courier import Courier, Waiting
-from fermwatch.notify.following import Follower
+from fermwatch.notify.deliveries import Deliveries, Waiting
+from fermwatch.notify.destinations import Destination
+from fermwatch.notify.following import FleetChanges
 from fermwatch.notify.heartbeat import Heartbeat
 from fermwatch.notify.page import Page, PagingRecord
 from fermwatch.notify.paging import Pager
 from fermwatch.notify.routing import Listing
 from fermwatch.notify.settings import NotifySettings
-from fermwatch.notify.targets import Target
 from fermwatch.scale import Scale
 
 TICK = 0.25  # seconds
@@ -40,7 +40,11 @@ class Notifier:
     """Back-filled alarms are never read: each stays on its live topic until acknowledged."""
 
     def __init__(
-        self, settings: NotifySettings, targets: list[Target], path: Path, feed: PolledFeed
+        self,
+        settings: NotifySettings,
+        destinations: list[Destination],
+        path: Path,
+        feed: PolledFeed,
     ) -> None:
         self._settings, self._feed = settings, feed
         self._clock_offset = time.time() - time.monotonic()
@@ -62,8 +66,8 @@ class Notifier:
             self._now(),
             settings.escalation.after if settings.escalation else None,
         )
-        self._follower = Follower(feed, self._pager, self._record)
-        self._courier = Courier(targets, state.waiting)
+        self._changes = FleetChanges(feed, self._pager, self._record)
+        self._deliveries = Deliveries(destinations, state.waiting)
         self._heartbeat = Heartbeat(settings.heartbeat) if settings.heartbeat else None
         self._routed_vessels: set[str] = set()  # that the routes were last checked against
         self._stray_patterns: set[str] = set()
@@ -83,29 +87,29 @@ class Notifier:
                 next_tick = now + TICK
                 self._tick(now)
         self._feed.close(wait=1)
-        self._courier.close(self._now())
+        self._deliveries.close(self._now())
         self._save()
 
     def _now(self) -> float:
         return time.monotonic() + self._clock_offset
 
     def _take_alarms(self, now: float) -> None:
-        for subject, alarm in self._follower.changed_alarms():
+        for subject, alarm in self._changes.changed_alarms():
             shown = alarm and Scale(self._settings.fahrenheit).reworded(alarm)
             for page in self._pager.alarm(subject, shown, now):
-                self._courier.add(self._addressed(page))
+                self._deliveries.add(self._addressed(page))
             if not self._pager.unacknowledged(subject):
-                self._courier.withdraw(subject)
+                self._deliveries.withdraw(subject)
 
     def _tick(self, now: float) -> None:
-        self._follower.tell_outages(now)
+        self._changes.tell_outages(now)
         self._check_routes()
         for subject in self._pager.outages.dealt_with():
-            self._courier.withdraw(subject)
+            self._deliveries.withdraw(subject)
         for page in self._pager.due(now):
-            self._courier.add(self._addressed(page))
-        self._courier.step(now)
-        if self._heartbeat and self._feed.state == "live" and not self._courier.failing:
+            self._deliveries.add(self._addressed(page))
+        self._deliveries.step(now)
+        if self._heartbeat and self._feed.state == "live" and not self._deliveries.failing:
             self._heartbeat.beat(now)
         self._save()
         systemd.notify("WATCHDOG=1")
@@ -135,6 +139,6 @@ class Notifier:
         return replace(page, body=f"{page.body}\n{self._settings.dashboard.rstrip('/')}{path}")
 
     def _save(self) -> None:
-        self._file.write(NotifierState(record=self._record, waiting=self._courier.waiting))
+        self._file.write(NotifierState(record=self._record, waiting=self._deliveries.waiting))
         self._known.note(self._feed)
         self._known.save()

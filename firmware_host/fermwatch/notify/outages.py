@@ -1,4 +1,4 @@
-"""Pages for the times when no alarm could arrive. Each is treated like an alarm of its own."""
+"""Pages about outages: times when no alarm could arrive. Each is treated like an alarm."""
 
 from typing import NamedTuple
 
@@ -111,7 +111,7 @@ class Outages:
         schedule, marks = self._schedule, str(self._priority)
         if subject in self._record.outages:
             schedule.resume(subject, now)
-            repeats = self._priority == "high" and schedule.rested(subject, now)
+            repeats = self._priority == "high" and schedule.may_repeat(subject, now)
             wanted = repeats or schedule.escalates(subject, now)
             if not wanted or subject in self._record.acknowledged:
                 return None
@@ -147,4 +147,4 @@ class Outages:
     def _end(self, subject: str) -> None:
         self._record.outages.discard(subject)
         self._record.acknowledged.discard(subject)
-        self._schedule.settle(subject)
+        self._schedule.forget(subject)

@@ -41,7 +41,7 @@ class Pager:
             return self._missed_pages()
         self._record.alarms.pop(subject, None)
         self._record.over.pop(subject, None)
-        self.schedule.settle(subject)
+        self.schedule.forget(subject)
         return []
 
     def unacknowledged(self, subject: str) -> bool:
@@ -82,7 +82,7 @@ class Pager:
         again = subject in self._record.alarms and self._record.alarms[subject][0] == alarm.ts
         self._record.alarms[subject] = alarm.ts, alarm.priority
         lines = [alarm.message, alarm.action, f"Since {_when(alarm)}"]
-        if self._record.outages & _ways_to(subject):
+        if self._record.outages & _outages_that_hide(subject):
             lines.append("This is the last that was heard: the node cannot be reached.")
         title = _title(subject, alarm, "again" if again else None)
         body = "\n".join(filter(None, lines))
@@ -95,16 +95,17 @@ class Pager:
         if ts == alarm.ts:
             self.schedule.resume(subject, now)
             # Nobody can acknowledge the alarm of a node that is out of reach, only the outage.
-            if self._record.acknowledged & _ways_to(subject):
+            if self._record.acknowledged & _outages_that_hide(subject):
                 return False
         if URGENCY[alarm.priority] > URGENCY[priority] or self.schedule.escalates(subject, now):
             return True
         # One that clears and returns unacknowledged waits too, or chatter would flood the phone.
-        return (ts != alarm.ts or alarm.priority == "high") and self.schedule.rested(subject, now)
+        return (ts != alarm.ts or alarm.priority == "high") and self.schedule.may_repeat(
+            subject, now
+        )
 
 
-def _ways_to(subject: str) -> set[str]:
-    """The outages that would cut this alarm off."""
+def _outages_that_hide(subject: str) -> set[str]:
     return {subject.partition("/")[0], BROKER}
 
 

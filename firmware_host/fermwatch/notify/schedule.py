@@ -12,6 +12,7 @@ class Schedule:
         self.quiet = False  # whether these are quiet hours
 
     def held(self, priority: Priority) -> bool:
+        """Whether a page must wait for the end of quiet hours."""
         return self.quiet and priority != "high"
 
     def resume(self, subject: str, now: float) -> None:
@@ -19,7 +20,7 @@ class Schedule:
         self._last_paged.setdefault(subject, now)
         self._record.first_paged[subject] = min(self._record.first_paged.get(subject, now), now)
 
-    def rested(self, subject: str, now: float) -> bool:
+    def may_repeat(self, subject: str, now: float) -> bool:
         return subject not in self._last_paged or now - self._last_paged[subject] >= self._repeat
 
     def escalates(self, subject: str, now: float) -> bool:
@@ -38,7 +39,7 @@ class Schedule:
             body = f"Nobody has acknowledged this in {spoken(waited)}.\n{body}"
         return Page(subject, priority, title, body, escalated=escalated)
 
-    def settle(self, subject: str) -> None:
+    def forget(self, subject: str) -> None:
         self._last_paged.pop(subject, None)
         self._record.first_paged.pop(subject, None)
         self._record.escalated.discard(subject)

@@ -42,7 +42,8 @@ def batch_report(
     corrections = tables.corrections(
         all_events, history.mended_at(vessel, start, end), batch, start, end
     )
-    others = [pair for pair in events if pair[1].kind not in ("note", "lab")]
+    notes = [(t, event) for t, event in events if event.kind == "note"]
+    others = [p for p in events if p[1].kind not in ("note", "lab") and p not in corrections]
     raised = [
         episode
         for episode in episodes(reworded(history.alarms(vessel, -math.inf, end)))
@@ -53,6 +54,7 @@ def batch_report(
     found = reworded(history.verdicts(vessel, start, judged))
     verdicts = [(t, each) for t, each in found if t > start + ROUNDING or each.batch == batch.batch]
     last = history.last_verdict(vessel, judged) or verdicts[-1][1] if verdicts else None
+    modes = tables.mode_rows(reworded(history.loops(vessel, -math.inf, judged)), start, zone)
     simulated = batch.simulated or any(info.simulated for _, info in infos)
     body = [
         _summary(batch, end - start, raised, last, zone, scale),
@@ -61,19 +63,13 @@ def batch_report(
         *_curves(history, vessel, (start, end), infos, events, raised, zone, scale),
         section("Alarms", tables.alarm_rows(raised, end if batch.ended else math.inf, zone)),
         section("Lab results", tables.lab_rows(events, infos, zone, scale)),
-        section(
-            "Notes", tables.event_rows([pair for pair in events if pair[1].kind == "note"], zone)
-        ),
+        section("Notes", tables.event_rows(notes, zone)),
         section("Corrections", tables.event_rows(corrections, zone)),
         section("Models and instruments", tables.source_rows(infos, zone)),
-        section(
-            "Other events",
-            tables.event_rows([pair for pair in others if pair not in corrections], zone),
-        ),
+        *([section("Control", modes)] if modes else []),
+        section("Other events", tables.event_rows(others, zone)),
         parts.signature(zone, now),
     ]
-    if modes := tables.mode_rows(reworded(history.loops(vessel, -math.inf, judged)), start, zone):
-        body.insert(-2, section("Control", modes))
     if verdicts:
         body.insert(1, section("Verdicts", tables.verdict_rows(verdicts, zone)))
     if batch.ancestry:

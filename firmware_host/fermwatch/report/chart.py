@@ -14,6 +14,8 @@ from fermwatch.spelling import title
 LIMITS = ("low_low", "low", "high", "high_high")
 NEAR = 2  # times the range of the values: a limit that is further off would flatten the curve
 DASHES = ("2 3", "7 4", "10 3 2 3")  # of the earlier batches, as `.swatch` in the dashboard's CSS
+NEGLIGIBLE = 1e-12  # values that differ by less are drawn as a flat line
+HEADROOM = 0.08  # of the range of the values, above and below them
 RED = "#b3261e"
 ABOVE_PLOT, LEAST_BAR = -6, 0.3  # percent: where an alarm's bar is, and its least length
 Curve = Sequence[tuple[float, float | None]]
@@ -97,11 +99,12 @@ def _range(values: Iterable[float | None]) -> Span:
 def _height(values: Span) -> float:
     """At least a hundredth of the value, so that noise on a steady one stays small."""
     low, high = values
-    return max(high - low, 0.01 * abs(high)) or 1.0
+    height = max(high - low, 0.01 * abs(high))
+    return height if height > NEGLIGIBLE else 1.0
 
 
 def _padded(values: Span) -> Span:
-    middle, half = sum(values) / 2, 0.58 * _height(values)
+    middle, half = sum(values) / 2, (0.5 + HEADROOM) * _height(values)
     return middle - half, middle + half
 
 

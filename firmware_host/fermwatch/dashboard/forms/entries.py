@@ -14,7 +14,7 @@ from fermwatch.scale import Scale
 from fermwatch.spelling import title
 from fermwatch_device.errors import InputError
 
-COUNTED = ("dead_cells", "viability", "slurry_cells", "ph")  # in stored yeast, with no probe
+COUNTS = ("dead_cells", "viability", "slurry_cells")  # only of stored yeast
 
 
 def note(_: Place, __: Target, ___: Scale) -> Form:
@@ -88,7 +88,7 @@ def _quantity(place: Place, scale: Scale, chosen: str | None) -> Field:
     if place.get("spectrum", Spectrum) and not place.predicted:
         hint = "The quantity to calibrate for, such as od600."
         return Field("quantity", "Quantity", needed=True, value=chosen, hint=hint)
-    names = [*COUNTED] if place.stores_yeast else []
+    names = [*COUNTS, "ph"] if place.stores_yeast else []
     names += [about.quantity for about in place.quantities if about.role == "value"]
     names += [chosen] if chosen else _other_quantities(names)
     choices = [
@@ -102,7 +102,7 @@ def _other_quantities(offered: list[str]) -> list[str]:
     """One that has two names, as dissolved oxygen does, is offered once: by the later name."""
     taken = {QUANTITIES[name].title for name in offered if name in QUANTITIES}
     by_title = {known.title: name for name, known in QUANTITIES.items() if known.title not in taken}
-    return [name for name in by_title.values() if name not in COUNTED[:3]]
+    return [name for name in by_title.values() if name not in COUNTS]
 
 
 def _in_own_unit(place: Place, scale: Scale, quantity: str | None, args: Args) -> None:

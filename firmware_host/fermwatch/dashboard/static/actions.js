@@ -1,6 +1,6 @@
 // What a button does: it asks actions.py, which answers with a message, a problem or a form.
 // A form lives in the browser alone, so that no loss of the network can take what was typed.
-import { directButtons, disarm, holdFocus } from "./care.js";
+import { directButtons, disarm, holdFocus } from "./safeguards.js";
 import { fieldValue, spell } from "./times.js";
 
 const PATIENCE = 15_000; // milliseconds: longer than the dashboard waits for a node

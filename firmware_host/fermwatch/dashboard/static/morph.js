@@ -1,5 +1,5 @@
 // Changes the page in place, so that the focus, a selection and a half-made click all survive.
-const BROWSERS_OWN = ["aria-disabled", "tabindex"]; // attributes that care.js sets
+const BROWSERS_OWN = ["aria-disabled", "tabindex"]; // attributes that safeguards.js sets
 
 const identity = (node) => node.dataset?.key ?? node.dataset?.do ?? node.nodeName;
 

@@ -1,6 +1,6 @@
 // Keeps the page current from the messages of live.py, and says so when they stop.
 import { act, reopenDraft, tell } from "./actions.js";
-import { disarm, disarmMoved, holdFocus } from "./care.js";
+import { disarm, disarmMoved, holdFocus } from "./safeguards.js";
 import { morphChildren } from "./morph.js";
 import "./readout.js";
 import { spell, zone } from "./times.js";

@@ -20,7 +20,7 @@ MAX_BODY = 1000  # characters; more does not fit a phone's screen, or some servi
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     key: str  # stands for the URL in the state file
     label: str  # stands for it in the log
     listings: list[Listing]
@@ -56,18 +56,18 @@ class Target:
         )
 
 
-def open_targets(settings: NotifySettings, path: Path) -> list[Target]:
+def open_destinations(settings: NotifySettings, path: Path) -> list[Destination]:
     for name in ("apprise", "urllib3"):  # their messages quote URLs, tokens and topics
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-    targets: dict[str, Target] = {}
+    destinations: dict[str, Destination] = {}
     for place, url, listing in _listed(settings):
         service = Apprise.instantiate(url)
         if service is None:
             raise InputError("Apprise does not accept this URL", path, place)
         key = hashlib.sha256(url.encode()).hexdigest()[:8]
         label = f"{place} ({service.service_name})"
-        targets.setdefault(key, Target(key, label, [], service)).listings.append(listing)
-    return list(targets.values())
+        destinations.setdefault(key, Destination(key, label, [], service)).listings.append(listing)
+    return list(destinations.values())
 
 
 def _listed(settings: NotifySettings) -> Iterator[tuple[str, str, Listing]]:
