@@ -89,7 +89,8 @@ def open_form(within, opener):
 
 def press(button):
     """Clicks a button that acts at once, in a moment in which it has not just moved."""
-    until(lambda: button.evaluate("(button) => !button.ariaDisabled && !button.click()"))
+    ready = "!button.closest('.unstarted') && !button.ariaDisabled"
+    until(lambda: button.evaluate(f"(button) => {ready} && !button.click()"))
 
 
 def submit(form):

@@ -97,6 +97,7 @@ def test_values_come_with_the_page_and_fade_if_nothing_follows(browser, site, se
             page.route_web_socket(re.compile(""), lambda socket: socket.close())
         page.reload()
         assert page.locator("[data-quantity=ph] b").text_content() == "3.00°C"
+        assert page.get_by_role("button").count() == (0 if cut == "script" else 1)
         expect(page.locator("main")).to_have_css("opacity", "0.2")
         banner = "getComputedStyle(document.body, '::before')"
         assert page.evaluate(f"{banner}.visibility + {banner}.content").startswith('visible"Conn')
