@@ -11,9 +11,10 @@ import typer
 from fermwatch.cli.arguments import WHEN, VesselArgument, read_time
 from fermwatch.cli.remote import ConfigOption, find_config
 from fermwatch.contract.messages import timestamp
-from fermwatch.store.folder import check_output
-from fermwatch.store.history import open_history, pairing_window, span
+from fermwatch.store.folder import check_output, evidence
+from fermwatch.store.history import History, open_history, pairing_window, span
 from fermwatch.store.samples import samples_table, spectra_table
+from fermwatch.store.segments import segment_path
 from fermwatch.store.tables import history_csv, rows_csv, wide_csv
 from fermwatch_device.errors import InputError
 from fermwatch_device.saving import replacing
@@ -62,8 +63,7 @@ def history(
         else:
             text = history_csv(stored, vessel, start, end, not events, newline)
         write_csv(text, output)
-    for note in left_out:
-        print(f"Left out {note}", file=sys.stderr)
+    _say_what_is_missing(left_out, node.state_dir, stored)
 
 
 def samples(vessel: VesselArgument, output: Output = None, config: ConfigOption = None) -> None:
@@ -76,8 +76,7 @@ def samples(vessel: VesselArgument, output: Output = None, config: ConfigOption 
         write_csv(
             rows_csv(samples_table(stored, vessel, within, left_out), newline_for(output)), output
         )
-    for note in left_out:
-        print(f"Left out {note}", file=sys.stderr)
+    _say_what_is_missing(left_out, node.state_dir, stored)
     if vessel in node.vessels and node.vessels[vessel].simulated:
         print("This vessel is simulated: train with --simulated", file=sys.stderr)
 
@@ -93,3 +92,12 @@ def write_csv(text: Iterable[str], output: Path | None) -> None:
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.
     with replacing(output) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         file.writelines(text)
+
+
+def _say_what_is_missing(left_out: list[str], state_dir: Path, stored: History) -> None:
+    for note in left_out:
+        print(f"Left out {note}", file=sys.stderr)
+    signs = evidence(state_dir)
+    signs += [segment_path(state_dir, s.number).name for s in stored.source.unfiled if s.damaged]
+    if signs:
+        print(f"Records may be missing: the history was harmed. See {signs[-1]}", file=sys.stderr)

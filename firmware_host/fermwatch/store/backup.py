@@ -64,9 +64,7 @@ def _scratch(parent: Path) -> Iterator[Path]:
 
 
 def _pack(config: Config, history: Path, manifest: Manifest, path: Path) -> None:
-    with zipfile.ZipFile(
-        path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-    ) as archive:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr(MANIFEST, msgspec.json.encode(manifest))
         archive.write(config.path, CONFIG)
         for name, model in model_files(config).items():
@@ -74,8 +72,8 @@ def _pack(config: Config, history: Path, manifest: Manifest, path: Path) -> None
         for file in sorted(p for kept in KEPT for p in config.state_dir.glob(f"{kept}/**/[!.]*")):
             if file.is_file():
                 archive.write(file, f"state/{file.relative_to(config.state_dir)}")
-        if history.exists():
-            archive.write(history, f"state/{FILE}")
+        if history.exists():  # it is compressed already
+            archive.write(history, f"state/{FILE}", zipfile.ZIP_STORED)
 
 
 def _keep_if_sound(backup: Path) -> Path | None:
@@ -115,6 +113,8 @@ def _copy_history(state_dir: Path, copy: Path) -> list[str]:
             if salvaging and path.exists():
                 for _ in harm.salvage(path, db):
                     pass
+            if unreadable := sum(harm.check_payloads(db)):  # SQLite copies them without a look
+                troubles.append(f"{unreadable} rows of {FILE} are damaged")
             for segment in journal:
                 if segment.number > filed:
                     filing.file_segment(db, segment)

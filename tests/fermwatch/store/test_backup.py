@@ -1,6 +1,8 @@
 """A backup or a restore that goes wrong costs nothing, and says so."""
 
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -21,7 +23,16 @@ def config(tmp_path):
     return load_config(tmp_path / "fermwatch.toml")
 
 
+def rot(state):
+    """Damage within a row, which leaves SQLite's own structure sound."""
+    with closing(sqlite3.connect(state / "history.db")) as db, db:
+        number, payload = db.execute("SELECT id, payload FROM blocks").fetchone()
+        rotten = payload[:50] + bytes([payload[50] ^ 1]) + payload[51:]
+        db.execute("UPDATE blocks SET payload = ? WHERE id = ?", (rotten, number))
+
+
 HARMS = {
+    "a flipped bit": rot,
     "emptied": lambda state: os.truncate(state / "history.db", 0),
     "deleted": lambda state: (state / "history.db").unlink(),
     "salvaged already": lambda state: leave_note(state, "Harm"),
@@ -39,6 +50,12 @@ def test_nightly_backups_keep_the_last_one_from_before_the_harm(config, tmp_path
         backup.back_up(config, output)
     assert [path.read_bytes() for path in tmp_path.glob("node.zip.*")] == [sound]
     assert restoring.restore(output, config.path).harmed
+
+
+def test_an_export_says_if_the_history_was_harmed(config, tmp_path):
+    assert not fermwatch("history", "v0", cwd=tmp_path).stderr
+    leave_note(config.state_dir, "Harm")
+    assert "may be missing" in fermwatch("history", "v0", cwd=tmp_path).stderr
 
 
 def test_a_backup_with_no_history_says_so(config, tmp_path):
