@@ -73,10 +73,9 @@ for service in fermwatch{,-dashboard,-notify,-gateway}; do
     shows '^0$' systemctl show -P NRestarts "$service"
 done
 
-step "The upgraded node reboots, and ends its batch"
+step "The upgraded node reboots, and reports on its batch"
 halt
 boot "$root"
 emulate
 node_carries_on
-as_ann end-batch fv1
 inside fermwatch report fv1 --batch B7 -o /root/B7.html
