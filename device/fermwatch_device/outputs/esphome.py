@@ -54,7 +54,11 @@ class EsphomeSwitch(MqttSwitch):
         super().close()
 
     def _listen(self, done: Callable[[], bool]) -> None:
-        deadline, wait = time.monotonic() + PATIENCE, 0.0
-        while wait >= 0:
-            self._heard |= {one.topic: one.payload for one in self.connection().receive(wait)}
-            wait = -1 if done() else deadline - time.monotonic()
+        """Takes in what has come, and then waits for more until `done` or out of patience."""
+        deadline = time.monotonic() + PATIENCE
+        self._receive(0)
+        while not done() and (left := deadline - time.monotonic()) > 0:
+            self._receive(left)
+
+    def _receive(self, wait: float) -> None:
+        self._heard |= {one.topic: one.payload for one in self.connection().receive(wait)}

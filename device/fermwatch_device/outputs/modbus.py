@@ -14,7 +14,8 @@ from fermwatch_device.transport.modbus import Declined, ModbusDevice, ModbusInst
 Word = Annotated[int, Meta(ge=0, le=65_535)]
 
 # Waveshare's "flash on": function 5 at this address plus the relay's, with a time as its value.
-FLASH_ON, FLASH_STEP, WAVESHARE_RELAYS = 0x0200, 0.1, 32
+FLASH_ON, FLASH_STEP, WAVESHARE_RELAYS = 0x0200, 0.1, 32  # the step is in seconds
+TIMEOUTS_IN_LEASE = 8  # so that a few requests which time out still leave time to renew it
 EMULATOR_REGISTER, EMULATOR_MARK = 0xFF00, b"Fermwatch emulator"
 
 _lines: WeakValueDictionary[tuple[object, ...], Line] = WeakValueDictionary()
@@ -48,7 +49,7 @@ class ModbusOutput(Output, frozen=True, kw_only=True):
             raise ValueError("`full` is for a `register`, and must be 100 or more from `zero`")
         if self.board and (self.coil is None or self.coil >= WAVESHARE_RELAYS):
             raise ValueError(f"a Waveshare board needs a `coil` from 0 to {WAVESHARE_RELAYS - 1}")
-        if self.timeout > self.lease / 8:
+        if self.timeout > self.lease / TIMEOUTS_IN_LEASE:
             raise ValueError("`lease` must be at least eight times `timeout`")
         self.link()
         super().__post_init__()
@@ -78,10 +79,8 @@ class ModbusSwitch(Device):
     def __init__(self, settings: ModbusOutput) -> None:
         link = settings.link()
         key = link.connection(), link.baud, link.parity, link.stop_bits
-        self._settings, self._device = (
-            settings,
-            ModbusDevice(_lines.setdefault(key, Line(link)), link),
-        )
+        self._settings = settings
+        self._device = ModbusDevice(_lines.setdefault(key, Line(link)), link)
         self._span = 1 if settings.full is None else settings.full - settings.zero
 
     def read(self) -> float:

@@ -33,8 +33,10 @@ class Tasmota(MqttOutput, frozen=True, kw_only=True):
 
 def pulse_time(seconds: float) -> int:
     """Never longer than `seconds`."""
-    tenths = int(seconds * 10 + 1e-6)
-    return min(tenths, LONGEST_IN_TENTHS) if seconds < 12 else int(seconds) + SECONDS_OFFSET
+    in_seconds = int(seconds) + SECONDS_OFFSET
+    if in_seconds > LONGEST_IN_TENTHS:
+        return in_seconds
+    return min(int(seconds * 10 + 1e-6), LONGEST_IN_TENTHS)
 
 
 class TasmotaRelay(MqttSwitch):

@@ -24,7 +24,7 @@ def real_outputs(config: Config) -> dict[str, Output]:
 
 
 def save(state_dir: Path, outputs: dict[str, Output]) -> bool:
-    """Gives whether this is surely the first time that the node has outputs."""
+    """Returns True only if there was no list before, so that the node has never had outputs."""
     path = state_dir / OUTPUT_LIST
     try:
         is_first = not path.exists()

@@ -52,7 +52,7 @@ class Outputs:
                 self._threads[key].start()
 
     def tick(self) -> Now:
-        """The node's tick, with all that the outputs have said, and their orders after it."""
+        """Gives the loops the outputs' feedback, runs the node's tick, and passes the orders on."""
         self._give_feedback()
         now = self._node.tick()
         self._take_orders(now)

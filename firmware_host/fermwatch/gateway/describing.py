@@ -25,7 +25,8 @@ from fermwatch.contract.quantities import SHADOW
 from fermwatch.gateway.point import Point, Quality, Value
 from fermwatch_device.status import CODE, Status
 
-PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")  # a level of a path
+LONGEST_PART = 128  # characters
+PART = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{LONGEST_PART - 1}}}")  # a level of a path
 FOLDERS = ("alarm", "batch", "control", "growth", "health", "verdict")  # no quantity's path
 LIMITS = ("low_low", "low", "high", "high_high")
 LONGEST_TEXT = 1000  # characters
@@ -198,7 +199,7 @@ def _health(source: Source, health: Health) -> Iterator[Point]:
     free = health.disk_free_mb * MEGABYTE
     yield source.point("disk_free", float, free, "node_disk_free_bytes", unit="B")
     for each in health.instruments:
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{each.vessel}-{each.instrument}")[:128]
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{each.vessel}-{each.instrument}")[:LONGEST_PART]
         labelled = source.below("instruments", name, vessel=each.vessel, instrument=each.instrument)
         status = each.status
         yield labelled.point("", str, status.value, "instrument_status_code", code=CODE[status])

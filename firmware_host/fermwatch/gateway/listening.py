@@ -21,7 +21,7 @@ def _log_refusal(protocol: str, client: str) -> None:
 
 
 class CannotListen(Exception):
-    """No fault of the file: the port may come free, or the address come up later."""
+    """A restart may help: the port may come free, or the address come up later."""
 
     def __init__(self, table: str, settings: Listening) -> None:
         super().__init__(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from functools import cached_property
 from typing import Protocol
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ Value = float | bool | str
 
 
 class Quality(Enum):
-    """What a node says of a value, or else why its word does not hold. Each with its reason."""
+    """The status that a node gives a value, or else why the gateway cannot know it."""
 
     NORMAL = "All is well"
     FAILURE = "It has failed"
@@ -27,13 +28,13 @@ class Quality(Enum):
     NO_BROKER = "The gateway has lost the broker"
     GONE = "The node no longer has it"
 
-    @property
+    @cached_property
     def status(self) -> Status:
         return Status.__members__.get(self.name, Status.FAILURE)
 
-    @property
+    @cached_property
     def current(self) -> bool:
-        """Whether this is the node's present word, good or bad."""
+        """Whether this is what the node says now, good or bad."""
         return self not in _NOT_CURRENT
 
 

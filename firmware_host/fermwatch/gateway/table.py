@@ -172,7 +172,7 @@ def _points(place: Place, leaf: str, now: float, missing: Collection[str]) -> li
 
 
 def _quality(place: Place, leaf: str, now: float, missing: Collection[str]) -> Quality:
-    """NORMAL if the message is the present word of a node that we can hear."""
+    """NORMAL if we can hear the node, and the message still holds."""
     message = place.latest.get(leaf)
     if (contact := _contact(place.node, now)) is not Quality.NORMAL:
         return contact

@@ -3,10 +3,16 @@
 import json
 import signal
 import time
+from unittest.mock import Mock
 
 import msgspec
 
+from fermwatch.client.fleet import Fleet
+from fermwatch.client.node import NodeView
 from fermwatch.contract.messages import Reading, epoch_seconds
+from fermwatch.gateway.settings import SparkplugSettings
+from fermwatch.gateway.sparkplug import output
+from fermwatch.gateway.table import PointTable
 from fermwatch.store.history import open_history
 from fermwatch_device.emulators.ezo import EzoPhEmulator
 from rig.broker import Broker, Listener
@@ -112,6 +118,23 @@ def test_a_back_fill_arrives_after_the_broker_was_killed(tmp_path, broker, peers
             gateway.process.send_signal(signal.SIGCONT)
         # The newest may be the one that the node repeats as its present value.
         until(lambda: set(missed[:-1]) <= {at for _, at in historical(host)})
+
+
+def test_a_fleets_births_are_spread_over_ticks(monkeypatch):
+    """All at once, they would keep a PLC waiting for seconds."""
+    edge, fleet = Mock(birth_is_due=False), Fleet()
+    monkeypatch.setattr(output, "EdgeNode", lambda *_: edge)
+    monkeypatch.setattr(output, "BackfillListener", Mock())
+    monkeypatch.setattr(output, "BIRTH_TIME", -1)
+    table = PointTable(fleet, lambda points: sparkplug.update(points))
+    sparkplug = output.SparkplugOutput(SparkplugSettings("g"), table, None, None, None)
+    for name in "abc":
+        fleet.file(node := NodeView(name))
+        node.take_status(True, True, 0)
+    table.sweep(0, True)
+    for born in ("a", "ab", "abc", "abc"):
+        sparkplug.tick()
+        assert [call.args[:2] for call in edge.send.mock_calls] == [("DBIRTH", n) for n in born]
 
 
 def test_values_wait_for_the_primary_host(tmp_path, broker, listener, peers):

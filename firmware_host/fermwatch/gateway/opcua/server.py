@@ -38,7 +38,7 @@ class OpcUaOutput:
         if settings.username and not password:
             raise InputError("the password is empty", "[opcua]")
         login = (settings.username, password) if settings.username and password else None
-        logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it logs each client's slips
+        logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it logs each client's mistakes
         self._server = Server(ReadOnlyServer(login))
         # Each with the handle of a subscriber, and the value to tell it.
         self._changes: asyncio.Queue[tuple[Variable, int, ua.DataValue]] = asyncio.Queue()

@@ -38,7 +38,7 @@ class EdgeNode:
         self._settings = settings
         self._subscribed = False
         self._host_online = False
-        self._host_time = 0.0  # of the primary host's last word, on its own clock
+        self._host_time = 0.0  # of the primary host's last STATE, on its own clock
         self._seq = 0
         self._echo_due: float | None = None
         self._trouble = ""

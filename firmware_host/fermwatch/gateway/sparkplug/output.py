@@ -17,6 +17,7 @@ from fermwatch_device.brokers.client import Login
 MOST_HELD = 200_000  # values that wait to be sent as historical
 HISTORY_BATCH = 500  # metrics in one message
 BATCHES_EACH_TICK = 5
+BIRTH_TIME = 0.1  # seconds for births in one tick, during which no client gets an answer
 GOODBYE = 1.0  # seconds that a stop waits for the broker
 
 log = logging.getLogger(__name__)
@@ -65,10 +66,13 @@ class SparkplugOutput:
         if not self._edge.born:
             return
         self._edge.check_echo()
+        deadline = time.monotonic() + BIRTH_TIME
         for device in sorted((self._devices - self._born.keys()) | self._outgrown):
+            self._outgrown.discard(device)
             if self._is_online(device):
                 self._send_birth(device)
-        self._outgrown.clear()
+                if time.monotonic() > deadline:
+                    break
         for _ in range(BATCHES_EACH_TICK):
             if due := next((name for name in self._held if name in self._born), None):
                 self._send_history(due)
