@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     from fermwatch_device.files import Table
     from fermwatch_export.spectra.dataset import Choice, Dataset
 
+NO_TEMPERATURE = (
+    "The model does not check the temperature, and a broth that is a little warmer or colder can "
+    "pass as NORMAL with a wrong value. State the samples' range with --valid temperature=LO:HI."
+)
+
 
 class Method(StrEnum):
     AUTO = "auto"
@@ -107,6 +112,10 @@ def spectra(
             )
         analytes.append(Analyte(calibration, data))
         lines += [*verdict(calibration, data), *cautions(calibration, data)]
+    checked = [one.quantity for one in conditions]
+    checked += [one.quantity for one in analytes[0].data.probes]
+    if "temperature" not in checked:
+        lines.append(NO_TEMPERATURE)
     save_with_report(analytes, output, simulated, conditions)
     print(*lines, f"Wrote {output} and {output.with_suffix('.html')}", sep="\n")
 

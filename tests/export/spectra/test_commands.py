@@ -10,7 +10,7 @@ import pytest
 from fermwatch.models.runner import load_model
 from fermwatch_device.errors import InputError
 from fermwatch_device.files import read_samples
-from fermwatch_export.cli.spectra import Method
+from fermwatch_export.cli.spectra import Method, spectra
 from fermwatch_export.cli.transfer import transfer
 from fermwatch_export.spectra.dataset import Choice, select
 from fermwatch_export.spectra.estimator import Calibrator
@@ -283,3 +283,10 @@ def test_validate_says_when_the_intervals_hold_too_few(model, tmp_path, capsys):
     y[0:8:2], y[1:8:2] = found[0:8:2, 2] + 1e-3, found[1:8:2, 1] - 1e-3
     command("validate", model, write(tmp_path / "v.csv", NEW, sugar=y))
     assert "intervals hold only 83% of the lab values" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("valid", [None, ["temperature=28:32"]])
+def test_training_says_when_nothing_checks_the_temperature(valid, tmp_path, capsys):
+    table, output = write(tmp_path / "t.csv", X, sugar=Y), tmp_path / "m.onnx"
+    spectra([table], ["sugar"], output, method="pls", pretreatment="none", valid=valid)
+    assert ("does not check the temperature" in capsys.readouterr().out) == (valid is None)
