@@ -374,10 +374,6 @@ install_or_upgrade() {
         finish_first_install
         must_run+=(fermwatch-dashboard)
     fi
-    if [[ $gateway ]]; then
-        add_gateway
-        [[ ! $own_broker ]] || must_run+=(fermwatch-gateway)
-    fi
     if systemctl --quiet is-enabled fermwatch; then must_run+=(fermwatch); fi
     restart_services
     stay_up "${must_run[@]}"
@@ -389,6 +385,12 @@ install_or_upgrade() {
     trap 'rm -r "$scratch"' EXIT
     for old in "$RELEASES"/*; do [[ $old == "$release" ]] || rm -r "$old"; done
     say "Fermwatch is installed"
+    # Only now, since an old version that came back would not know the gateway's login.
+    if [[ $gateway ]]; then
+        add_gateway
+        if booted; then systemctl restart fermwatch-gateway || true; fi
+        [[ ! $own_broker ]] || stay_up fermwatch-gateway
+    fi
     booted || echo "systemd is not running here, so the services start at the next boot."
     if [[ $first ]]; then
         [[ ! $own_broker ]] || echo "Add yourself: sudo fermwatch-broker add NAME operator"

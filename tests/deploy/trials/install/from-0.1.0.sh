@@ -53,6 +53,7 @@ change_source dashboard/__init__.py 'raise SystemExit(1)'
 fails 'old version is running again' online "$INSTALL" --gateway --config /root/new.toml
 [[ $(release) == "$old" ]]
 node_carries_on
+inside fermwatch-broker add vic viewer >/dev/null
 export_history before
 git -C "$root/root/fermwatch" checkout -q .
 
