@@ -2,6 +2,7 @@
 
 import random
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.nodes import Memory
+from fermwatch_device.durations import DAY
 from fermwatch_device.emulators.ezo import EzoPhEmulator, EzoRtdEmulator
 from fermwatch_device.emulators.plant import Fermenter, Storage
 from fermwatch_device.emulators.streaming import SpectrumLinkEmulator
@@ -21,6 +23,7 @@ from rig.commands import fermwatch
 from rig.daemon import Daemon
 
 DAYS, SPEED, CAP_MB = 30, 8640, 20
+LOOKS = 15  # at the memory, each day
 EVERY = 60 / SPEED  # a sample a simulated minute
 DAEMON = f"""import pathlib, sys
 from fermwatch.daemon.main import serve
@@ -41,6 +44,15 @@ kind = "storage"
 simulated = true
 instruments = [{{ driver = "ezo-rtd", port = "cold", every = "{EVERY * 1e3:.0f}ms" }}]
 """
+
+
+def weigh(memory, seconds):
+    """The medians over this time, since a single look may fall on a filing."""
+    looks = []
+    for _ in range(LOOKS):
+        time.sleep(seconds / LOOKS)
+        looks.append((memory.now(), memory.private()))
+    return map(statistics.median, zip(*looks, strict=True))
 
 
 def main() -> None:
@@ -81,11 +93,11 @@ def main() -> None:
             time.sleep(1.5)
             broker.process.send_signal(signal.SIGCONT) if day % 2 else broker.start()
             unplugged.plug()
-            time.sleep(max(3, start + day * 86400 / SPEED - time.monotonic()))
+            resident, private = weigh(memory, max(3, start + day * DAY / SPEED - time.monotonic()))
             if day % 5 == 0 or day == 1:
                 size = (folder / "state" / "history.db").stat().st_size / 1e6
                 print(
-                    f"{day:3} {memory.now():12.1f} {memory.private():11.1f}"
+                    f"{day:3} {resident:12.1f} {private:11.1f}"
                     f" {process.num_threads():8} {process.num_fds():11} {size:11.1f}",
                     flush=True,
                 )
