@@ -8,8 +8,10 @@ plateau, and the spread of those that fit is the interval. Time runs from 0 at t
 
 from collections.abc import Sequence
 from functools import cache
+from random import Random
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermwatch.core.growth import checks
 from fermwatch.core.growth.curve import Array, Curve, Interval, LogCurve
@@ -18,6 +20,7 @@ _PAST = np.linspace(0, 1, 21)
 _AHEAD = np.concatenate([[0], np.geomspace(0.01, 15, 47)])
 _TIMES = np.concatenate([_PAST, 1 + _AHEAD])
 _CURVES, _PER_GOOD_BATCH, _DRAWS = 4000, 100, 400
+_AT_ONCE = 200  # curves that are worked out together: all at once would take 15 MB
 _STRETCH = 0.15  # how much each curve's height may be scaled, as a standard deviation
 _WAVER = (0.04, 0.1, 0.22)  # how far a real batch's rate departs from any smooth curve's
 _PACE = 0.15  # the same for the latest points alone
@@ -64,7 +67,7 @@ class Continuations:
         error = np.sqrt(variance * np.maximum(1 - pull[:, -1], 0)) * normal[1]
         self._levels = curve.logs[-1] - np.einsum("ij,ij->i", pull, logs - fitted) + error
         pace = _recent_pace(fitted, times, curve, normal[4])
-        self._gains: Array = ahead[np.minimum(shape, _CURVES - 1)]
+        self._gains: Array = ahead[np.minimum(shape, _CURVES - 1)].astype(np.float64)
         if repeats:
             self._gains[repeating] = shapes[shape[repeating] - _CURVES, len(_PAST) :]
         self._gains *= (pace * scales)[:, None]
@@ -133,7 +136,8 @@ def _fit(past: Array, sample: Array, logs: Array, precisions: Array) -> tuple[Ar
     Gives the log evidence, the shape's scale, and the inverse of that scale's variance.
     """
     weighted = precisions @ sample
-    information = np.einsum("wij,ij->wj", sample.T @ weighted @ past, past) + _STRETCH**-2
+    information = np.array([np.einsum("ij,ij->j", w @ past, past) for w in sample.T @ weighted])
+    information += _STRETCH**-2
     scale = (logs @ weighted @ past + _STRETCH**-2) / information
     common = precisions @ logs @ logs - np.linalg.slogdet(precisions)[1]
     evidence = (scale**2 * information - np.log(information) - common[:, None]) / 2
@@ -158,11 +162,21 @@ def _sampler(times: Array) -> Array:
 
 
 @cache
-def _library() -> tuple[Array, Array]:
+def _library() -> tuple[Array, NDArray[np.float32]]:
     """Log biomass, zero at the present: at `_PAST` a curve a column, and `_AHEAD` a curve a row."""
+    past, ahead = np.empty((len(_PAST), _CURVES)), np.empty((_CURVES, len(_AHEAD)), np.float32)
+    for first in range(0, _CURVES, _AT_ONCE):
+        rows = slice(first, first + _AT_ONCE)
+        logs = _curves(np.arange(_CURVES, dtype=np.float64)[rows])
+        past[:, rows], ahead[rows] = logs[:, : len(_PAST)].T, logs[:, len(_PAST) :]
+    return past, ahead
+
+
+def _curves(numbers: Array) -> Array:
+    """A row of logs at `_TIMES` for each number."""
     # Multiples of irrational numbers fill the space more evenly than random ones.
     roots: Array = np.sqrt([2, 3, 5, 7, 11, 17])
-    draw = roots[:, None, None] * np.arange(_CURVES, dtype=np.float64)[:, None] % 1
+    draw = roots[:, None, None] * numbers[:, None] % 1
 
     def between(low: float, high: float, share: Array) -> Array:
         spread: Array = low * np.exp(np.log(high / low) * share)
@@ -183,9 +197,11 @@ def _library() -> tuple[Array, Array]:
         logs: Array = np.where(past_bend < -20, past_bend, linear)
         return logs
 
-    logs = -np.logaddexp(-sharpness * unbounded(_TIMES), -sharpness * unbounded(end)) / sharpness
+    logs: Array = (
+        -np.logaddexp(-sharpness * unbounded(_TIMES), -sharpness * unbounded(end)) / sharpness
+    )
     logs -= logs[:, len(_PAST), None]
-    return logs[:, : len(_PAST)].T.copy(), logs[:, len(_PAST) :].copy()
+    return logs
 
 
 def _repeats(batch: Curve, curve: LogCurve) -> Array:
@@ -206,7 +222,8 @@ def _repeats(batch: Curve, curve: LogCurve) -> Array:
 @cache
 def _normals() -> Array:
     """The same at every fit, so that forecasts move only when the data do."""
-    half = np.random.default_rng(1).normal(size=(5, _DRAWS // 2))
+    normal = Random(1).gauss  # numpy.random would take 3 MB of a node's memory
+    half = np.array([normal() for _ in range(5 * _DRAWS // 2)]).reshape(5, -1)
     return np.stack([half, -half], axis=2).reshape(5, _DRAWS)
 
 
