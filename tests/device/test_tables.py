@@ -143,6 +143,9 @@ def test_columns(read):
         ("od;ph\n1.250;7\n0,5;7\n", "'1.250' may mean 1.25 or 1250"),
         ("od;ph\n1.250;7,5\n", "'1.250' may mean 1.25 or 1250"),
         ('od,ph\n"1,2\n3,4\n', "line 2: a quotation mark is never closed"),
+        ('od,lot,ph\n1,A,7\n2,",7\n3,",6\n', "line 3: a stray quotation mark"),
+        ('od,note\n1,"5 pipe\n2,\n3,"6 pipe\n', "line 2: a stray quotation mark"),
+        ('od,id,900,902\n1,"a,0.1,0.2\n2,"b,0.3,0.4\n', "line 2: a stray quotation mark"),
         ("od,od\n1,2\n", "both answer to 'od'"),
         ("a,b\n1,2\n", "no column 'od'; its columns are a, b"),
         ("od,900,902\n1,0.1,oops\n", "line 2, column '902': 'oops' is not a number"),
@@ -158,6 +161,11 @@ def test_columns(read):
 def test_errors_name_the_place_and_the_cause(read, content, message):
     with pytest.raises(InputError, match=f"t.csv: .*{message}"):
         read(content).numbers("od")
+
+
+@pytest.mark.parametrize("note", ["cloudy, warm\nstirred, fed, sampled", "fed\n12\nml"])
+def test_a_note_of_several_lines_is_not_taken_for_rows(read, note):
+    assert read(f'od,note\n1,"{note}"\n2,ok\n').text("note") == [note, "ok"]
 
 
 def test_a_column_that_proves_its_decimal_mark_may_group_thousands():

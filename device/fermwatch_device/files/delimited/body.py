@@ -27,6 +27,7 @@ _SUMMARY = re.compile(
     r'[:" ]*([,;|\t]|$)',
     re.I,
 )
+_FIGURES = re.compile(r"-?\d[-\d.,:/ TZ+]*")
 _MAX_FOOTER = 50  # lines
 _LONG_LINE = 2_000  # characters
 
@@ -67,6 +68,9 @@ class Body:
         row = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
         if row[-1].endswith("\0"):
             raise self.error(number, "a quotation mark is never closed")
+        if any("\n" in cell and _holds_rows(cell, len(row), delimiter) for cell in row):
+            cause = "a stray quotation mark makes one cell of this row and those below: delete it"
+            raise self.error(number, cause)
         return trimmed(row)
 
     def numbers(self, cells: Texts) -> Floats:
@@ -99,6 +103,16 @@ def numbered(first: int, block: str) -> Numbered:
     while (end := block.find("\n", start)) >= 0:
         yield first, block[start:end]
         first, start = first + 1, end + 1
+
+
+def _holds_rows(cell: str, width: int, delimiter: str) -> bool:
+    """Whether a quoted cell of several lines is really the rows between two stray marks.
+
+    It then has the delimiters of a whole row for each line end, and a number or a time among them.
+    """
+    if cell.count(delimiter) < cell.count("\n") * max(width - 1, 1):
+        return False
+    return any(map(_FIGURES.fullmatch, re.split(f"[\n{re.escape(delimiter)}]", cell)))
 
 
 def _count_lines(block: str) -> int:
