@@ -241,3 +241,12 @@ def test_a_small_rise_that_ends_is_a_stall_only_after_max_lag():
     said = followed(hours, 0.2 + 0.1 * np.minimum(hours, 1), target=8.0)
     assert (said[230].phase, said[230].stalled) == ("stationary", None)
     assert said[-1].stalled.startswith("Growth has stopped")
+
+
+@pytest.mark.parametrize("slip", [10, 0.1])
+def test_one_mistyped_count_does_not_hide_growth(slip):
+    hours = 24.0 * np.arange(8)
+    counts = 0.1 * np.exp(0.02 * hours)
+    counts[3] *= slip
+    for found in followed(hours, counts)[4:]:
+        assert found.rate[0] == pytest.approx(0.02, rel=0.25)

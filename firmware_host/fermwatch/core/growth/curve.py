@@ -1,5 +1,7 @@
 """A batch's biomass against time, and what can be read from it without a model."""
 
+import math
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ Interval = tuple[float, float, float]  # the value, and the bounds of its 95 % i
 _USUAL_NOISE = 0.04  # of a cell count or a dry weight, until the batch shows its own
 _FOR_NOISE, _FOR_FIXED_NOISE = 8, 12  # points that show it, and that show a probe's fixed error
 _SPIKE = 4  # times the noise
+_SLIP = 3  # a value that is this many times above or below both neighbours was mistyped
 _SIGMA_PER_MEDIAN = 1.4826  # of the size of normal errors
 
 
@@ -24,6 +27,7 @@ class LogCurve:
     def __init__(self, curve: Curve) -> None:
         self.hours, values = np.array(curve.hours), np.array(curve.values)
         self.logs = np.log(values)
+        self._mend_worst(math.log(_SLIP))  # among few points, it would pass for their noise
         self.noise = np.full(len(values), _USUAL_NOISE)
         if len(values) >= _FOR_NOISE:
             recent = _scatter(self.hours, self.logs)[len(values) // 3 :]
@@ -33,8 +37,27 @@ class LogCurve:
             absolute = _sigma(_scatter(self.hours, values)[: len(values) // 3])
             self.noise = np.maximum(self.noise, absolute / np.maximum(_despiked(values), absolute))
         # Only what is far out is replaced, or the errors of neighbours would be correlated.
-        smooth = _despiked(self.logs)
-        self.logs = np.where(abs(self.logs - smooth) > _SPIKE * self.noise, smooth, self.logs)
+        for _ in values:
+            if not self._mend_worst(_SPIKE * self.noise):
+                break
+
+    def _mend_worst(self, limits: Array | float) -> bool:
+        """Replaces the point that lies furthest past its limit from both neighbours, if any does.
+
+        On a rising curve a spike makes its neighbour look like one too, so the worst goes first.
+        It is replaced by the course of the two points before it, kept between its neighbours.
+        """
+        hours, logs, smooth = self.hours, self.logs, _despiked(self.logs)
+        excess = abs(logs - smooth) / limits
+        at = int(excess.argmax())
+        if excess[at] <= 1:
+            return False
+        logs[at] = smooth[at]
+        if at >= 2:
+            slope = (logs[at - 1] - logs[at - 2]) / (hours[at - 1] - hours[at - 2])
+            course = logs[at - 1] + slope * (hours[at] - hours[at - 1])
+            logs[at] = sorted([logs[at - 1], course, logs[at + 1]])[1]
+        return True
 
     def slope(self, span: float) -> tuple[float, float]:
         """The specific rate over the last `span` hours or three points, and its standard error."""
