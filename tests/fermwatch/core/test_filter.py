@@ -77,3 +77,9 @@ def test_a_bubble_raises_nothing_unless_the_filter_is_off(tmp_path, setting, rai
     assert tank.raised() == raised
     assert tank.said(Reading)[40].upper == pytest.approx(3.1)
     assert tank.run(3, spectrum=spectrum(3)).state("od600_high") == "UNACK"
+
+
+def test_a_feed_that_starts_a_steep_rise_is_held_only_once():
+    truth = 15.0 * (np.arange(100) - 49).clip(0, 30)
+    level, _, _ = smoothed(truth + NOISE[:100], 2.0)
+    assert np.flatnonzero(abs(level - truth) > 8).tolist() == [50, 51]

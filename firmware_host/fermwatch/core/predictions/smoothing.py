@@ -87,6 +87,7 @@ class Smoother:
     def _restart(self, level: float, slope: float) -> None:
         self._level, self._slope, self._lag = level, slope, 0.0
         self._covariance = 1.0, 0.0, 1.0  # of the level, of both, and of the slope
+        self._still_moving = False  # after a jump that lasted, until a scan is as expected
         self.held = 0
 
     def _filter(self, value: float, error: float, gap: float) -> None:
@@ -102,12 +103,13 @@ class Smoother:
         if abs(surprise) > max(JUMP * spread, LEAST_JUMP * error):
             self._covariance = level_var, both, slope_var
             self.held += 1
-            if self.held > HELD or self.held * gap > LONGEST_GAP:
+            if self._still_moving or self.held > HELD or self.held * gap > LONGEST_GAP:
                 self._restart(value, self._slope)
+                self._still_moving = True
             return
         gain, slope_gain = level_var / (1 + level_var), both / (1 + level_var)
         self._level += gain * surprise
         self._slope += slope_gain * surprise
         self._covariance = gain, slope_gain, slope_var - slope_gain * both
         self._lag += (surprise / spread - self._lag) / LAG_MEMORY
-        self.held = 0
+        self.held, self._still_moving = 0, False
