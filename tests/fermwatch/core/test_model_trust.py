@@ -9,7 +9,9 @@ import pytest
 
 from fermwatch.contract.commands import Correct, EndBatch, StartBatch
 from fermwatch.contract.messages import Bias, Event, Forecast, Growth, Reading
+from fermwatch.core.lab.chart import Chart, Point
 from fermwatch.core.lab.monitor import BiasMonitor
+from fermwatch.core.lab.trust import contest
 from fermwatch.core.monitor import ResultChange
 from rig.core import PROBES, START, STORAGE, Tank
 from rig.models import aging_model, od_model, spectrum
@@ -271,3 +273,11 @@ def test_a_model_that_scatters_far_past_its_interval_is_not_normal_though_unbias
     assert not bias.significant
     assert bias.message == "Errs by 0.4 on 10 lab results, against 0.05 when new"
     assert read(tank, 2).status == "MAINTENANCE_REQUIRED"
+
+
+def test_a_result_that_was_entered_twice_counts_once_against_a_candidate():
+    candidate, live = Chart("new"), Chart("old")
+    for at in 0.0, 1.0, 2.0, 3600.0:
+        candidate.add(Point(at, 0.5, 2.5, True))
+        live.add(Point(at, 0.1, 2.1, True))
+    assert contest(candidate, live) == (2, 0.5, pytest.approx(0.1), 0)

@@ -65,7 +65,7 @@ class Contest(NamedTuple):
 
 
 def contest(candidate: Chart, live: Chart) -> Contest | None:
-    ours, theirs = dict(candidate.errors), dict(live.errors)
+    ours, theirs = dict(candidate.errors), live.distinct_errors()
     if not (both := sorted(ours.keys() & theirs.keys())):
         return None
     unanswered = sum(at > both[0] for at in theirs.keys() - ours.keys())
