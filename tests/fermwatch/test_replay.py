@@ -70,3 +70,9 @@ def test_a_column_that_was_not_recognised_is_pointed_out(tmp_path):
     log = write(tmp_path / "log.csv", "time,T1,pH", row, [*range(60), *range(67, 120)])
     assert "has no temperature" in fermwatch("replay", log, "--kind", "storage").stderr
     assert list(raised(log, "--kind", "storage", "--as", "T1=temperature:°F")) == ["log_failure"]
+
+
+def test_a_vessel_with_no_limits_is_not_passed_off_as_quiet(tmp_path):
+    log = write(tmp_path / "log.csv", "time,temperature", "{:%FT%TZ},{:.3f}".format, range(20))
+    assert "has no limits" in fermwatch("replay", log, "--kind", "fermenter").stdout
+    assert "has no limits" not in fermwatch("replay", log, "--kind", "storage").stdout

@@ -88,6 +88,9 @@ def replay(
         if alarm.state in (AlarmState.UNACK, AlarmState.RTNUN):
             print(_row(alarm))
     print(f"{raised} raised. Times are UTC, and nobody acknowledges in a replay")
+    in_force = wiring.settings if wiring else settings
+    if not in_force.limits and not in_force.drift:
+        print("The vessel has no limits, so no value can be too high or low. Set some in --config")
 
 
 def _row(alarm: Alarm) -> str:

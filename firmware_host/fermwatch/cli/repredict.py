@@ -77,6 +77,8 @@ def _nearest(values: list[tuple[float, float]], time: float, within: float) -> f
 
 
 def _score(history: History, batch: Batch, quantity: str, values: Values, within: float) -> str:
+    if not values[quantity]:
+        return "the model gave no value in this batch. The column `reason` says why"
     errors: list[tuple[float, float | None]] = []  # of this model, and of the value at the time
     for time, event in history.events(batch.vessel, *span(batch)):
         if (event.kind, event.quantity) == ("lab", quantity) and event.value is not None:

@@ -105,7 +105,8 @@ def _lab_table(
                 yield timestamp(drawn[sample]), _batch(vessel), *cells, *values
     notes += sheet.notes
     notes += [
-        f"{sheet.place(at)}: the log has no values from its time and batch" for at in sorted(unused)
+        f"{sheet.path}: {sheet.place(at)}: the log has no values from its time and batch"
+        for at in sorted(unused)
     ]
 
 

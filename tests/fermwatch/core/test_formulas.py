@@ -276,7 +276,7 @@ def test_the_numbers_are_the_same_live_in_a_replay_and_in_a_table(tmp_path):
     done = fermwatch(*replay, "--table", tmp_path / "table.csv", "--lab", lab)
     [row] = pd.read_csv(tmp_path / "table.csv").to_dict("records")
     assert (row["batch"], row["biomass"], row["x"]) == ("b40", 2.5, pytest.approx(sound[70][0]))
-    assert "the log has no values from its time" in done.stderr
+    assert "lab.csv: line 3: the log has no values from its time" in done.stderr
 
 
 def test_a_table_says_why_a_formula_is_empty(tmp_path):

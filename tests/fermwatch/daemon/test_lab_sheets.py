@@ -209,3 +209,14 @@ def test_the_samples_are_read_back_with_their_y_unit(tmp_path):
     path.write_text("\n".join(rows))
     with pytest.raises(InputError, match="in %transmittance and absorbance"):
         read_samples(path)
+
+
+def test_a_model_that_gave_no_value_is_said_to(tmp_path, capsys):
+    vessel = """instruments = [{ driver = "ezo-rtd", port = "a", every = "1m" }]
+        properties.ph = 5.5"""
+    machine = Machine(tmp_path, vessel)
+    machine.do("start_batch", name="B1")
+    machine.run(5, temperature=5.0)
+    repredict("v", "builtin:beta-glucosidase", None, tmp_path / "again.csv", machine.config.path)
+    machine.close()
+    assert "gave no value in this batch" in capsys.readouterr().err
