@@ -70,12 +70,22 @@ def optimise(
 
 def _goals(card: "Card", maximise: list[str], minimise: list[str]) -> dict[str, int]:
     known = [output.name for output in card.outputs]
-    raised, lowered = (tables.listed(",".join(texts)) for texts in (maximise, minimise))
+    raised, lowered = (
+        [_as_named(name, known) for name in tables.listed(",".join(texts))]
+        for texts in (maximise, minimise)
+    )
     if not (raised or lowered) or set(raised + lowered).difference(known):
         raise InputError(f"--maximise and --minimise take its outputs: {', '.join(known)}")
     if both := set(raised).intersection(lowered):
         raise InputError(f"{min(both)} cannot be both maximised and minimised")
     return dict.fromkeys(raised, 1) | dict.fromkeys(lowered, -1)
+
+
+def _as_named(name: str, known: list[str]) -> str:
+    """A column's header, such as `pH`, stands for the quantity that training made of it."""
+    from fermwatch_device.files import quantity_name
+
+    return name if name in known else quantity_name(name)
 
 
 def _refuse_provisional(card: "Card", goals: dict[str, int]) -> None:
@@ -97,7 +107,7 @@ def _values(
     from fermwatch_export.tabular.search import MAX_POINTS, tidy
 
     name, _, value = (part.strip() for part in text.partition("="))
-    place = f"{option} {text}"
+    name, place = _as_named(name, [factor.name for factor in inputs]), f"{option} {text}"
     wanted = next((factor for factor in inputs if factor.name == name), None)
     if wanted is None:
         raise InputError(f"its inputs are {', '.join(f.name for f in inputs)}", place=place)

@@ -200,6 +200,11 @@ def test_no_point_of_the_grid_beats_a_trade_off(searched, path):
         assert not (merits > own + 1e-4).all(axis=1).any()
 
 
+def test_goals_and_inputs_may_be_named_as_the_tables_columns_were(searched):
+    best = searched(minimise=["Dead cells (%)"], fix=["Days=2"])["best"]["dead_cells"]
+    assert best["inputs"]["days"] == 2
+
+
 def test_it_stays_in_range_unless_asked_and_marks_what_is_outside(searched, path, capsys):
     worst = {"maximise": ["dead_cells"], "fix": ["medium=Water"]}
     inside = searched(**worst)["best"]["dead_cells"]
