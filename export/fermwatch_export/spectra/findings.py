@@ -25,7 +25,7 @@ UNGROUPED = (
 )
 RESCANNED = (
     "The same samples seem to have been scanned in several batches. So the model was validated "
-    "twice, by batch and with all rows of one lab value kept together. The figures are the worse "
+    "twice, by batch and with the scans of each sample kept together. The figures are the worse "
     "of the two."
 )
 SERIES = (
@@ -82,6 +82,8 @@ def verdict(calibration: Calibration, data: Dataset) -> list[str]:
             " That allows for an ageing instrument, which could raise the error to "
             f"{calibration.aged_error:.3g}{unit}."
         )
+    if calibration.error > calibration.width / 2:
+        lines[0] += " That is less than the error, most of which comes from a few samples."
     if reasons := provisional(calibration):
         lines.append(
             f"The model is provisional: {'; '.join(reasons)}. Its values are OFF_SPEC until a "

@@ -1,6 +1,6 @@
 """Finds the rows that would vouch for each other in a validation: rescans, and neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -13,6 +13,9 @@ LEAST_SAMPLES = 8  # for a pattern among them to mean anything
 REPEAT = 0.05  # of the spectra's deviation: two scans of one sample differ by less
 ROWS_TRIED = 100  # in the search for rescans
 RESCANNED = 0.2  # of the rows: if more have a twin in another group, that is no chance
+MOST_SCANS = 12  # of one sample, that can be found by their spectra alone
+APART = 4  # times as far as a sample's own scans, at least, lie those of all other samples
+LAB_SCATTER = 0.25  # of the lab values' deviation: two analyses of one sample differ by less
 # Von Neumann's ratio is 1 for samples in random order, and near 0 for a smooth series.
 SMOOTH_TARGET, SMOOTH_SPECTRA = 0.15, 0.45
 SERIES_COMPONENTS = 4
@@ -39,13 +42,46 @@ def label_groups(names: Sequence[str], x: Floats) -> Integers:
     )
 
 
+def sample_values(spectra: Floats, y: Floats) -> Floats:
+    """The lab values, with those of one sample made equal where it was analysed with each scan.
+
+    Its scans then show as a tight cluster of spectra. Some rows of any table lie close together by
+    chance, so clusters count only if most rows are in one.
+    """
+    tried = _rows_tried(len(y))
+    if np.mean([len(rows) > 1 for rows in _clusters(spectra, y, tried)]) <= 1 / 2:
+        return y
+    values = y.copy()
+    for row, cluster in enumerate(_clusters(spectra, y, np.arange(len(y)))):
+        values[row] = values[cluster.min()]
+    return values
+
+
+def _clusters(spectra: Floats, y: Floats, rows: Integers) -> Iterator[Integers]:
+    """Each row with its nearest neighbours, if they stand apart and have about its lab value."""
+    centred, scatter = spectra - spectra.mean(0), LAB_SCATTER * y.std()
+    squares = np.einsum("ij,ij->i", centred, centred)
+    for part in np.array_split(rows, -(-len(rows) // ROWS_TRIED)):
+        squared_distances = squares[part, None] + squares - 2 * centred[part] @ centred.T
+        for row, squared in zip(part, squared_distances.clip(0), strict=True):
+            squared[row] = np.inf
+            nearest = squared.argsort()[: min(MOST_SCANS, len(y) - 1)]
+            gaps = np.flatnonzero(squared[nearest[1:]] > APART**2 * squared[nearest[:-1]])
+            near = nearest[: gaps.max(initial=-1) + 1]
+            yield np.append(near[abs(y[near] - y[row]) < scatter], row)
+
+
+def _rows_tried(count: int) -> Integers:
+    return np.arange(0, count, -(-count // ROWS_TRIED))
+
+
 def has_rescans(groups: Integers, spectra: Floats, y: Floats) -> bool:
     """Whether samples seem to have been scanned again, as part of another group.
 
     A rescan has a twin: of the other groups' spectra, the most alike has the very same lab value.
     The twins must have many values, since every batch may start at zero.
     """
-    tried = np.arange(0, len(y), -(-len(y) // ROWS_TRIED))
+    tried = _rows_tried(len(y))
     distances = cdist(spectra[tried], spectra)
     distances[groups[tried, None] == groups] = np.inf
     twinned = (y[distances.argmin(1)] == y[tried]) & np.isfinite(distances.min(1))

@@ -41,10 +41,15 @@ def pair(model: Model, first: Table, second: Table) -> tuple[Floats, Floats, lis
         raise InputError(f"{cause}a transfer takes {MIN_PAIRS} to {MAX_PAIRS}", second.path)
     if np.array_equal(old, new):
         raise InputError(f"it holds the very spectra of {first.path}", second.path)
-    known = (run_by_analyte(model, old)[..., 3:] <= REJECT).all((1, 2))
-    if rejected := ", ".join(np.array(both)[~known]):
+    old_distances, new_distances = (
+        run_by_analyte(model, x)[..., 3:].max((1, 2)) for x in (old, new)
+    )
+    if rejected := ", ".join(np.array(both)[~(old_distances <= REJECT)]):
         cause = f"the model rejects {rejected}. Are these the first instrument's spectra?"
         raise InputError(cause, first.path)
+    if np.median(old_distances) > 1 >= np.median(new_distances):
+        cause = f"the model finds these spectra unusual, and those of {second.path} not"
+        raise InputError(f"{cause}. Name the table of the model's own instrument first", first.path)
     old, new = (np.array([x[labels == label].mean(0) for label in samples]) for x in (old, new))
     return old, new, notes
 

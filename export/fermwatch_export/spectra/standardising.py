@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import fdtri
 
 from fermwatch_device.samples import Floats
 from fermwatch_export.graph import Tensor
@@ -14,7 +15,7 @@ from fermwatch_export.spectra.statistics import rmse
 
 REACHES = (0, 1, 4)  # how far the local filter looks to each side, in points; 0 is no filter
 RIDGES = (np.inf, 1e-1, 1e-2, 1e-3, 1e-5)  # on the global map; infinite is no map
-GAIN = 0.9  # a richer correction must bring the error down to this share of a simpler one's
+CHANCE = 0.05  # that any of the richer corrections passes its F-test by luck
 MAX_FOLDS = 20
 
 
@@ -63,7 +64,8 @@ def standardise(
 ) -> tuple[Standardisation, Floats]:
     """The correction under which `predict` agrees best between the instruments.
 
-    Also gives each of `second` as corrected by a fit that has not seen it.
+    Also gives each of `second` as corrected by a fit that has not seen it. On few samples, one of
+    so many corrections wins by luck, and then fails on new ones. So it must win clearly.
     """
     fold = np.arange(len(first)) % MAX_FOLDS
     wanted = predict(first)
@@ -74,9 +76,11 @@ def standardise(
             moved[held] = _fit(first[~held], second[~held], reach, ridge)(second[held])
         return moved
 
+    freedom, rivals = len(first) - 1, len(RIDGES) * len(REACHES) - 1
+    gain = np.sqrt(fdtri(freedom, freedom, CHANCE / rivals))
     chosen, least = (0, np.inf), np.inf
     for ridge, reach in product(RIDGES, REACHES):
-        if (error := rmse(predict(held_out(reach, ridge)) - wanted)) < GAIN * least:
+        if (error := rmse(predict(held_out(reach, ridge)) - wanted)) < gain * least:
             chosen, least = (reach, ridge), error
     return _fit(first, second, *chosen), held_out(*chosen)
 

@@ -77,15 +77,16 @@ def training_set(
         return _by_batch(single, batches)
     if batches or grouping.is_series(spectra, y, scans):
         return replace(single, groups=blocks(scans).argmax(0), one_run=True)
-    if grouping.has_rescans(scans, spectra, y):
-        joined = grouping.join_equal_values(scans, y)
-        return replace(single, groups=joined, samples=_count_samples(scans, y, rescanned=True))
+    values = grouping.sample_values(spectra, y)
+    if grouping.has_rescans(scans, spectra, values):
+        joined = grouping.join_equal_values(scans, values)
+        return replace(single, groups=joined, samples=_count_samples(scans, values, rescanned=True))
     return single
 
 
 def _by_batch(single: TrainingSet, batches: Sequence[str]) -> TrainingSet:
     """A rescan joins the batch of its first scan. If that leaves too few, samples are held out."""
-    scans, y = single.groups, single.y
+    scans, y = single.groups, grouping.sample_values(single.spectra, single.y)
     groups = grouping.label_groups(batches, single.spectra)
     if not grouping.has_rescans(groups, single.spectra, y):
         return replace(single, groups=groups)

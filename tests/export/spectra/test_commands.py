@@ -16,6 +16,7 @@ from fermwatch_export.spectra.dataset import Choice, select
 from fermwatch_export.spectra.estimator import Calibrator
 from fermwatch_export.spectra.methods import METHODS
 from fermwatch_export.spectra.model_file import Parameters
+from fermwatch_export.spectra.standardising import standardise
 from fermwatch_export.spectra.statistics import rmse
 from rig.commands import train
 from rig.mixtures import AXIS, mixtures, write
@@ -266,6 +267,27 @@ def test_corn_moves_to_a_second_instrument_with_15_samples(data, tmp_path):
     unmoved = load_model(tmp_path / "m5.onnx").run(mp5)
     inside = (unmoved[:, 1] <= y) & (y <= unmoved[:, 2])
     assert np.mean(inside | (unmoved[:, 3:].max(1) > 3)) > 0.9
+
+
+def test_no_correction_is_chosen_by_luck(data):
+    """On some of these sets, a rich correction does best when left out, and badly on the rest."""
+    tables = [pd.read_csv(data / "spectra" / f"corn_{name}.csv") for name in ("m5", "mp5")]
+    m5, mp5 = (np.ascontiguousarray(table.iloc[:, 3:]) for table in tables)
+    known = np.flatnonzero(tables[0].split == "train")
+    predict = Calibrator("pls").fit(m5[known], tables[0].protein[known]).calibration_.predict
+    for pairs in known.reshape(-1, 15):
+        correction, held_out = standardise(m5[pairs], mp5[pairs], lambda x: predict(x)[:, 0])
+        stated = rmse((predict(held_out) - predict(m5[pairs]))[:, 0])
+        assert rmse((predict(correction(mp5)) - predict(m5))[:, 0]) < 1.5 * stated
+
+
+def test_a_transfer_refuses_tables_in_the_wrong_order(model, tmp_path):
+    bump, loaded = np.exp(-(((AXIS - 1500) / 15) ** 2)), load_model(model)
+    others = (X[:12] + size * bump for size in np.geomspace(1e-4, 1, 100))
+    unusual = next(x for x in others if np.median(loaded.run(x)[:, 3:].max(1)) > 1)
+    tables = write(tmp_path / "a.csv", unusual), write(tmp_path / "b.csv", X[:12])
+    with pytest.raises(InputError, match="own instrument first"):
+        transfer(model, *tables, tmp_path / "b.onnx")
 
 
 def test_a_bench_calibration_gives_no_value_for_a_real_broth(data, tmp_path):

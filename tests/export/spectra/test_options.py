@@ -6,6 +6,7 @@ import re
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import savgol_filter
 from sklearn.cross_decomposition import PLSRegression
@@ -179,6 +180,13 @@ def test_samples_that_were_scanned_three_times_over_do_not_vouch_for_themselves(
     x = np.tile(rng.normal(1, 0.1, (12, len(AXIS))), (3, 1)) + rng.normal(0, 0.01, (36, len(AXIS)))
     table = write(tmp_path / "t.csv", x, sugar=np.tile(rng.uniform(0, 40, 12), 3))
     assert trained(tmp_path, table).card.outputs[0].validation["r2"] < 0.5
+
+
+def test_the_verdict_says_why_an_interval_is_narrower_than_the_error(data, tmp_path, capsys):
+    table = pd.read_csv(data / "spectra" / "tecator.csv").query("split == 'train'")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    trained(tmp_path, tmp_path / "t.csv", target="fat", method="auto")
+    assert "comes from a few samples" in capsys.readouterr().out
 
 
 def test_the_verdict_says_when_ageing_makes_the_interval_wide(tmp_path, capsys):

@@ -142,6 +142,15 @@ def test_rescans_under_other_batch_names_do_not_vouch_for_each_other(batches_a_s
     assert "scanned in several batches" in card.notes[0]
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(3).repeat(28)])
+def test_rescans_that_were_each_analysed_again_do_not_vouch_for_each_other(groups):
+    x, y = rescanned(28, 3)
+    y += np.random.default_rng(1).normal(0, 0.005, len(y))
+    fitted = Calibrator("pls").fit(x, y, groups)
+    assert fitted.rmse_ > 0.8 * y.std()
+    assert fitted.calibration_.training.samples == 28
+
+
 def test_one_rescanned_batch_is_held_out_with_its_original():
     x = np.vstack([X, X[:16] + np.random.default_rng(0).normal(0, 1e-3, (16, 61))])
     fitted = Calibrator("pls").fit(x, np.r_[Y, Y[:16]], np.r_[BATCH, BATCH[:16] + 6])
