@@ -186,3 +186,9 @@ def test_a_part_of_the_loop_that_raises_is_an_alarm_and_the_rest_runs_on(
     finally:
         loop.stop()
         thread.join()
+
+
+def test_a_prediction_does_not_wait_for_the_preview_of_its_spectrum(cellar, listener):
+    listener.wait("fermwatch/n1/health")
+    reading = cellar.measure(1)
+    assert listener.wait("fermwatch/n1/fv1/spectrum")["seq"] > reading["seq"]
