@@ -43,6 +43,7 @@ RTD = '{ driver = "ezo-rtd", port = "a" }'
         (STORAGE + "limits.temperature.high = 40", 'write high = "40 °F"'),
         (STORAGE + "limits.temperature = { low = 33, high = 40 }", "at most 15 °C"),
         (STORAGE + "limits.temperature.high_high = 45", "limits.temperature: `high_high` is 45"),
+        (STORAGE + 'limits.temperature.delay = "10d"', "`delay` may be at most 6 h"),
         (STORAGE + "limits.ph.rise = 3", "at most 1.5"),
         (STORAGE + "limits.viability.low = 0.95", "is a percentage"),
         (STORAGE + "pitching.max_dead_cells = 95", "pitching.max_dead_cells"),

@@ -13,7 +13,7 @@ from fermwatch.cli.history import Output, newline_for, write_csv
 from fermwatch.cli.remote import ConfigOption, find_config
 from fermwatch.config.vessel import VesselSettings
 from fermwatch.contract.messages import Batch, Reading, epoch_seconds
-from fermwatch.core.lab.chart import rms
+from fermwatch.core.lab.chart import Point, one_for_each_sample, rms
 from fermwatch.models.runner import load_model
 from fermwatch.report.repredicting import repredict as predictions
 from fermwatch.store.folder import check_output
@@ -79,13 +79,15 @@ def _nearest(values: list[tuple[float, float]], time: float, within: float) -> f
 def _score(history: History, batch: Batch, quantity: str, values: Values, within: float) -> str:
     if not values[quantity]:
         return "the model gave no value in this batch. The column `reason` says why"
-    errors: list[tuple[float, float | None]] = []  # of this model, and of the value at the time
+    points, before = [], {}  # this model's errors, and those of the values at the time
     for time, event in history.events(batch.vessel, *span(batch)):
         if (event.kind, event.quantity) == ("lab", quantity) and event.value is not None:
             value = _nearest(values[quantity], time, within)
             if value is not None:
-                then = None if event.predicted is None else event.predicted - event.value
-                errors.append((value - event.value, then))
+                points.append(point := Point(time, value - event.value, value, False))
+                if event.predicted is not None:
+                    before[point.at, point.error] = event.predicted - event.value
+    errors = [(p.error, before.get((p.at, p.error))) for p in one_for_each_sample(points)]
     if both := [(new, old) for new, old in errors if old is not None]:
         new, old = (rms(column) for column in zip(*both, strict=True))
         return f"RMSE {new:.3g}, against {old:.3g} at the time, on the same {len(both)} lab results"

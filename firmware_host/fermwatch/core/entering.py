@@ -96,6 +96,8 @@ def _signs_of_a_slip(
         yield f"This vessel has no {quantity}, so it is only recorded"
         for meant in get_close_matches(quantity, used, 1):
             yield f"If you meant {meant}, mend it"
+    elif wiring.kind.stores_yeast and vessel.saved.state != "in_use":
+        yield "The vessel holds no yeast now, so this bears on no verdict"
     elif wiring.kind.stores_yeast and not vessel.facts.is_of_contents(sampled):
         yield "It is older than the batch, so the verdict does not use it"
     elif quantity == "gravity" and result.value is not None:

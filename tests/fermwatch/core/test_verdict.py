@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fermwatch.contract.commands import StartBatch
+from fermwatch.contract.commands import EndBatch, StartBatch
 from fermwatch.contract.messages import Verdict
 from fermwatch_device.samples import Fault
 from rig.core import STORAGE, Tank
@@ -106,6 +106,8 @@ def test_a_result_that_has_no_effect_says_so(brink):
     assert "has no deadcells" in enter("deadcells", 0)
     assert "older than the batch" in enter("dead_cells", 9)
     assert enter("dead_cells", 0).startswith('The verdict is now "do not pitch"')
+    brink.do(EndBatch())
+    assert "holds no yeast now" in enter("dead_cells", 0)
 
 
 @pytest.mark.parametrize("back", [{"ph": 5.0}, {"temperature": 18}])

@@ -146,6 +146,8 @@ def test_a_correction_shows_in_status_history_and_its_own_batchs_report(machine,
 
 
 def test_a_past_batch_is_predicted_again_and_scored(machine, tmp_path, capsys):
+    last = [event for event in machine.events if event.kind == "lab"][-1]
+    machine.do("lab", quantity="od600", value=last.value + 0.01, at=last.ts)  # analysed twice
     machine.do("end_batch")
     machine.do("start_batch", name="B2")
     scan(machine, 9)

@@ -71,7 +71,7 @@ class Chart(Struct):
             for at, error in self.errors
             if at >= since and at in self.predictions
         ]
-        return _one_for_each_sample(points)
+        return one_for_each_sample(points)
 
     def distinct_errors(self, since: float = -math.inf) -> dict[float, float]:
         """By time of sampling."""
@@ -102,7 +102,7 @@ def point_of(chart: Chart, then: Reading, result: Event) -> Point:
     return Point(epoch_seconds(result.ts), raw - result.value, raw, covered)
 
 
-def _one_for_each_sample(points: Sequence[Point]) -> list[Point]:
+def one_for_each_sample(points: Sequence[Point]) -> list[Point]:
     """A result that is entered twice, or a sample that is analysed twice, is no more evidence."""
     kept: list[Point] = []
     for point in points:
