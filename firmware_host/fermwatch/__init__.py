@@ -1,3 +1,3 @@
 """The edge daemon, its command line, dashboard and demo."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

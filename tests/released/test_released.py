@@ -9,18 +9,32 @@ import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from fermwatch.client.known import KnownNode
 from fermwatch.config.loading import load_config
 from fermwatch.core.now import Now
 from fermwatch.core.pitching.temperature import degree_hours
 from fermwatch.core.vessel import Vessel
-from fermwatch.daemon import saved
+from fermwatch.daemon import output_list, saved
 from fermwatch.daemon.setup import load_wiring
+from fermwatch.notify.notifier import NotifierState
+from fermwatch.store.store import Store
+from fermwatch_device.drivers.ezo_calibration import Record
+from fermwatch_device.drivers.referenced import References
+from fermwatch_device.files.watching.progress import Progress
 from rig.commands import fermwatch
 from rig.daemon import Daemon
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+RECORDS = {
+    "calibration": Record,
+    "references": References,
+    "progress": Progress,
+    "notify": NotifierState,
+    "notify-nodes": dict[str, KnownNode],
+}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.name)
@@ -44,6 +58,10 @@ def within(old, new):
     """Whether all of `old` is in `new`, which may have more keys."""
     if isinstance(old, dict):
         return all(key in new and within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list) and all(isinstance(each, str) for each in old):
+        return sorted(old) == sorted(new)  # it may be a set
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
     return new == (pytest.approx(old, rel=1e-4) if isinstance(old, float) else old)
 
 
@@ -60,7 +78,30 @@ def test_models_and_history_give_the_same_answers(stored, from_backup):
             assert within(old, new), (command, old, new)
 
 
+@pytest.mark.parametrize("stored", RELEASES[1:], ids=lambda each: each.name, indirect=True)
 def test_no_field_of_the_saved_state_is_dropped(stored):
+    config = load_config(stored / "fermwatch.toml")
+    with closing(Store(config.state_dir, config.history)) as store:
+        payload = store.saved_state()
+        assert not store.evidence
+    node = saved.decode(payload, config.vessels, pytest.fail)
+    now = Now(node.timeline.anchor[0], node.timeline.steady)
+    for name, wiring in load_wiring(config).items():
+        assert not Vessel(name, wiring, node.vessels[name], now).unreadable
+    assert within(json.loads(payload), json.loads(saved.encode(node)))
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda each: each.name)
+def test_the_small_state_files_open_whole(release):
+    for name, kind in RECORDS.items():
+        text = (release / "records" / f"{name}.json").read_bytes()
+        again = msgspec.json.encode(msgspec.json.decode(text, type=kind))
+        assert within(json.loads(text), json.loads(again)), name
+    assert output_list.load(release / "state")["fv1/base"].max_per_batch == 200
+
+
+@pytest.mark.parametrize("stored", RELEASES[:1], ids=lambda each: each.name, indirect=True)
+def test_no_field_of_the_saved_state_of_format_1_is_dropped(stored):
     with closing(sqlite3.connect(stored / "state" / "history.db")) as db:
         payload = zlib.decompress(db.execute("SELECT payload FROM memory").fetchone()[0])
     config, then = load_config(stored / "fermwatch.toml"), json.loads(payload)
