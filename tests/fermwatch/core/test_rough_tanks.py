@@ -214,3 +214,29 @@ def test_a_frozen_reading_fails_with_all_that_stopped_with_it(
         values = {"do": oxygen if stopped else live(minute), "stirrer": 300, "weight": weight}
         tank.vessel.receive("plc", tuple(map(samples.Reading, values, values.values())), tank.now)
     assert {reading.quantity for reading in tank.said(Reading, status=Status.FAILURE)} == failed
+
+
+@pytest.mark.parametrize("hours", [1, 5, 30])
+def test_weak_sanitiser_is_neither_good_news_nor_a_new_baseline(brink, hours):
+    brink.run(hours * 60, temperature=3, ph=4.2).run(2, temperature=3, ph=3.2)
+    assert brink.said(Verdict)[-1].verdict == "unknown"
+    assert brink.run(90, temperature=3, ph=3.2).raised() == ["ph_implausible"]
+    assert brink.run(60, temperature=3, ph=4.2).raised() == ["ph_implausible"]
+    assert "was not that of yeast slurry" in brink.said(Verdict)[-1].reasons
+    assert brink.run(15, temperature=3, ph=4.55).raised()[-1] == "ph_high"
+
+
+def test_a_probe_that_began_in_weak_sanitiser_condemns_no_yeast(brink):
+    brink.run(90, temperature=3, ph=3.2)
+    assert not brink.said(Verdict, verdict="fit")
+    assert brink.run(60, temperature=3, ph=4.2).raised() == []
+    assert "under its limit of 4.50" in brink.said(Verdict)[-1].reasons
+
+
+@pytest.mark.parametrize(("given", "verdict"), [(3.3, "fit"), (None, "test_first")])
+def test_a_slow_rise_condemns_the_yeast_of_a_sour_beer(tmp_path, given, verdict):
+    tank = Tank(tmp_path, STORAGE + "drift.ph = false")
+    tank.do(StartBatch(name="G4", ph=given))
+    assert tank.run(90, temperature=3, ph=3.3).said(Verdict)[-1].verdict == verdict
+    tank.run(480, temperature=3, ph=lambda m: 3.3 + m / 600)
+    assert tank.said(Verdict)[-1].verdict == "do_not_pitch"

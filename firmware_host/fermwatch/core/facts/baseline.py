@@ -16,6 +16,7 @@ ENOUGH = 5  # values, so that no single bad reading sets it
 LEARNING = 30 * MINUTE  # it is the median of this long
 STEP = 2 * MINUTE  # between the values that are kept for that
 MIXING = 2 * HOUR  # for which what was in the vessel may still be mixing with the batch
+LEAP = 2  # times `rise`: a change that slurry makes neither downwards nor in minutes
 
 
 class Baseline(Struct):
@@ -28,11 +29,13 @@ class Baseline(Struct):
     values: list[float] = []  # since then
     lower: int = 0  # values in a row that are well under it
     lower_since: float = 0.0
+    higher: int = 0  # values in a row that are a leap above it
+    last_near: float = 0.0  # the age at the last value that had not risen from it
 
     def take(self, limits: Limits, age: float, value: float) -> None:
         if self.first is None:
             self.first = age
-        if not can_be_baseline(limits, value):
+        if not can_be_baseline(limits, value) or value < lowest_credible(limits, self.value):
             return
         if self.entered is None:
             if self.value is not None and age > self.first and value >= self.value + _rise(limits):
@@ -42,6 +45,8 @@ class Baseline(Struct):
             return
         if self._was_elsewhere(limits, age, age - self.entered, value):
             self.entered, self.values, self.lower = age, [], 0
+        elif self._was_in_acid(limits, age, value):
+            self.entered, self.values, self.value, self.higher = age, [], value, 0
         count = len(self.values)
         if count < ENOUGH or count * STEP <= age - self.entered < LEARNING:
             self.values.append(value)
@@ -63,6 +68,17 @@ class Baseline(Struct):
         abrupt = under > step and (self.lower == ENOUGH or age - self.lower_since <= LEARNING)
         return self.lower >= ENOUGH and (known_for < MIXING or abrupt)
 
+    def _was_in_acid(self, limits: Limits, age: float, value: float) -> bool:
+        """Whether it has leapt up from a level that a weak sanitiser has too."""
+        if self.value is None or not may_be_acid(limits, self.value):
+            return False
+        if value < self.value + _rise(limits) / 3:
+            self.last_near = age
+        sudden = self.higher > 0 or age - self.last_near <= LEARNING
+        leapt = sudden and value >= self.value + LEAP * _rise(limits)
+        self.higher = self.higher + 1 if leapt else 0
+        return self.higher > 1  # no lone spike, and yet before a limit alarm's delay is over
+
 
 def _rise(limits: Limits) -> float:
     return limits.rise or limits.rise_high or 0.0
@@ -71,6 +87,21 @@ def _rise(limits: Limits) -> float:
 def can_be_baseline(limits: Limits, value: float) -> bool:
     above = limits.baseline_low is None or value >= limits.baseline_low
     return above and (limits.baseline_high is None or value <= limits.baseline_high)
+
+
+def may_be_acid(limits: Limits, value: float) -> bool:
+    """Whether it is so low that only a sour beer or a weak sanitiser has it."""
+    return limits.baseline_low is not None and value < limits.baseline_low + LEAP * _rise(limits)
+
+
+def lowest_credible(limits: Limits, baseline: float | None) -> float:
+    """Under this, the probe is in acid, and not in the batch that began at `baseline`."""
+    if limits.baseline_low is None:
+        return -math.inf
+    if baseline is None:
+        return limits.baseline_low
+    leap = LEAP * _rise(limits)
+    return round(max(limits.baseline_low, min(baseline - leap, limits.baseline_low + leap)), 9)
 
 
 def bounds_of(limits: Limits, baseline: float | None) -> Bounds:

@@ -1,8 +1,9 @@
-"""An alarm for a pH that is too low for any slurry. One that is too high has its limit alarm."""
+"""An alarm for a pH that is too low for this slurry. One that is too high has its limit alarm."""
 
 from msgspec import Struct, field
 
 from fermwatch.core.delay import Delay
+from fermwatch.core.facts.baseline import lowest_credible
 from fermwatch.core.monitor import BatchChange, Context, Monitor
 from fermwatch.core.now import Now
 from fermwatch.core.pitching.ph import ELSEWHERE
@@ -23,7 +24,6 @@ class AcidMonitor(Monitor):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._state, self._limits = self.restore(AcidState), context.wiring.limits["ph"]
-        self._lowest = self._limits.baseline_low or 0.0
         self._alarm = context.alarms.declare("ph_implausible")
 
     @classmethod
@@ -36,7 +36,8 @@ class AcidMonitor(Monitor):
         if (ph := present.estimate.value) is None:
             return
         state, alarms = self._state, self.context.alarms
-        in_acid, active = ph < self._lowest, alarms.records[self._alarm].active
+        lowest = lowest_credible(self._limits, self.context.facts.baseline("ph"))
+        in_acid, active = ph < lowest, alarms.records[self._alarm].active
         if in_acid == active and not state.changing.holding and not state.changing.seconds:
             return
         step, state.last = min(now.steady - state.last, present.expires - now.steady), now.steady

@@ -138,7 +138,7 @@ class PitchingMonitor(Monitor):
         stages: list[tuple[float, Priority, str]] = [
             (self._rules.max_age, "high", "Do not pitch it: discard it"),
             (self._rules.test_age, "medium", "Count dead cells before pitching"),
-            (self._rules.notice_age, "low", "Pitch it soon"),
+            (self._rules.notice_age, "low", "Pitch it soon, if its verdict is fit"),
         ]
         stage = next((stage for stage in stages if age >= stage[0]), None)
         if not stage or (mended and stage[1] != alarms.records[self._aged].priority):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from fermwatch.config.vessel import Limits
-from fermwatch.core.facts.baseline import can_be_baseline, inside_all
+from fermwatch.core.facts.baseline import can_be_baseline, inside_all, lowest_credible, may_be_acid
 from fermwatch.core.facts.past import Course, Stay
 from fermwatch.core.facts.trace import Exposure, last_recorded, median_level, seconds_between
 from fermwatch.core.pitching.evidence import BRIEF, Evidence, Finding
@@ -52,6 +52,9 @@ def _coverage(evidence: Evidence, limits: Limits, quiet: bool) -> Iterator[Findi
         yield Finding("unknown", "ph odd", f"pH {value:.2f} is not that of yeast slurry")
     elif course.baseline is None and (limits.rise or limits.rise_high):
         yield Finding("unknown", "no ph", "There is no pH reading from the start to judge by")
+    elif first and first.learnt and first.baseline and may_be_acid(limits, first.baseline):
+        reason = f"pH began at {first.baseline:.2f}: the probe may be in sanitiser"
+        yield Finding("fit" if evidence.count else "test_first", "ph low", reason)
     elif learnt is not None and learnt - evidence.lot.born > evidence.rules.max_gap + HOUR:
         yield Finding(evidence.after_count(learnt), "ph late", "Its pH at the start is not known")
     elif quiet and value is not None and not can_be_baseline(limits, value):
@@ -65,9 +68,11 @@ def _coverage(evidence: Evidence, limits: Limits, quiet: bool) -> Iterator[Findi
 
 def _is_elsewhere(limits: Limits, course: Course, value: float, quiet: bool) -> bool:
     """Whether the probe is in something other than slurry now."""
+    if value < lowest_credible(limits, course.baseline):
+        return True
     if can_be_baseline(limits, value):
         return False
-    if value >= RINSE or (limits.baseline_low is not None and value < limits.baseline_low):
+    if value >= RINSE:
         return True
     return course.entered is None and (quiet or value < _lowest_high(course))
 
@@ -81,7 +86,7 @@ def _time_elsewhere(evidence: Evidence, limits: Limits) -> Iterator[Finding]:
             for stay in evidence.lot.stays
             if (course := stay.courses.get("ph")) and course.entered is not None
             for level, seconds in stay.exposure("ph", max(since, course.entered)).items()
-            if level >= RINSE or level < (limits.baseline_low or 0.0)
+            if level >= RINSE or level < lowest_credible(limits, course.baseline)
         )
 
     if limits.baseline_high is not None and evidence.against(ELSEWHERE, elsewhere) != "fit":

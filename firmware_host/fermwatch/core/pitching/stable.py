@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from fermwatch.core.facts.baseline import is_beyond
+from fermwatch.core.facts.baseline import is_beyond, lowest_credible
 from fermwatch.core.pitching.evidence import DEAD_CELL_QUANTITIES, percent_dead
 from fermwatch.core.pitching.ph import RINSE
 from fermwatch.core.pitching.temperature import FREEZING
@@ -37,6 +37,7 @@ def stable_range(quantity: str, estimate: Estimate, facts: Facts, wiring: Wiring
     thresholds: list[float | None] = [-math.inf, math.inf, *bounds.values()]
     if limits := wiring.limits.get(quantity):
         thresholds += [limits.baseline_low, limits.baseline_high]
+        thresholds.append(lowest_credible(limits, facts.baseline(quantity)))
     thresholds.append(_FIXED_THRESHOLDS.get(quantity))
     if quantity in DEAD_CELL_QUANTITIES:
         dead_limit = percent_dead(quantity, wiring.settings.pitching.max_dead_cells)
