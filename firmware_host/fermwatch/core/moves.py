@@ -33,6 +33,8 @@ def move(
     `others` are the target's batches.
     """
     if command.undo:
+        if command.kg or command.name or command.at:
+            raise ValueError("An undo takes back the whole top-up: give no weight, name or time")
         return top_ups.undo(source, target, now)
     from_store, to_store = source.wiring.kind.stores_yeast, target.wiring.kind.stores_yeast
     topping_up = bool(target.saved.running)

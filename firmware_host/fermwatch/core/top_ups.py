@@ -61,7 +61,7 @@ def undo(source: Vessel, target: Vessel, now: Now) -> str:
     if not (batch and last.lots and last.before and last.after and last.after.id == batch.id):
         raise ValueError(
             f"{target.name} has no top-up to undo. Only the last one of a running batch can be. "
-            "A move that started a batch is undone with mend-batch --withdraw"
+            "To undo a move that started a batch, withdraw that batch (mend-batch --withdraw)"
         )
     if last.source != source.name:
         raise ValueError(f"The last top-up of {target.name} was from {last.source}")
@@ -73,7 +73,7 @@ def undo(source: Vessel, target: Vessel, now: Now) -> str:
     target.batch_changed(BatchChange("mended"), now)
     done = f"Undid the top-up of batch {batch.name} in {target.name} from {source.name}"
     if drawn_from:
-        done += f". Its weight has changed since: correct it with mend-batch {target.name} --kg"
+        done += ". Its weight has changed since: mend the batch to correct that"
     return done + (_give_back(source, last, now) if source.wiring.kind.stores_yeast else "")
 
 

@@ -13,6 +13,7 @@ from fermwatch.client.node import NodeView
 from fermwatch.client.place import Place
 from fermwatch.client.requests import RefusedError
 from fermwatch.contract.messages import Alarm, AlarmState
+from fermwatch.contract.requests import REPEATED
 from fermwatch.contract.topics import COMMAND
 from fermwatch.dashboard.forms import FORMS
 from fermwatch.dashboard.forms.form import Target, Typed
@@ -27,6 +28,7 @@ Outcome = dict[str, Any]
 """Has a `form`, or a Sentence: a `message`, a `problem`, or a `result` to show in the form.
 
 With a problem, `spent` says that the node has refused, so that another try needs another key.
+A repeat is not spent: the first try may have been obeyed.
 """
 
 MAX_BYTES = 2**20
@@ -85,7 +87,7 @@ async def _answer(feed: AsyncFeed, action: Action, scale: Scale) -> Outcome:
             done.append(await _do(feed, action, place, target, scale))
         except InputError as error:
             problems.append(explain(error, place, scale))
-            spent = isinstance(error, RefusedError)
+            spent = isinstance(error, RefusedError) and error.cause != REPEATED
     if problems:
         more = f" ({len(problems)} of {len(action.targets)} failed)" if action.targets[1:] else ""
         return {"problem": [*problems[0], more], "spent": spent}

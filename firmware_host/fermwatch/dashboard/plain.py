@@ -20,6 +20,7 @@ _COMMAND_LINE = {  # advice that is meant for a terminal, and what it is on a pa
     r"give its end with end-batch --ended": "end it first",
     r"--reuse-name": 'a tick at "Use the name again"',
     r"use mend-batch --resume": "resume it, under Batches",
+    r" \(mend-batch --withdraw\)": "",
     r"\. `fermwatch entries .*": "",
 }
 
@@ -39,7 +40,7 @@ def explain(error: InputError, place: Place, scale: Scale) -> Sentence:
     if isinstance(error, NotAllowedError):
         return ["Your login may not do this."]
     if error.cause == REPEATED:
-        return ["The node got your earlier try. Look at the log before you send this again."]
+        return ["The node got your earlier try. Close this form, and see in the log what it did."]
     text = error.cause
     for pattern, replacement in _COMMAND_LINE.items():
         text = re.sub(pattern, replacement, text)

@@ -119,6 +119,8 @@ class Trends:
         name = ", ".join(filter(None, (title(about.quantity), scale.unit(about.unit))))
         drawn = trend_chart(about, trend, span, self._zone, scale, labs=labs, earlier=curves)
         plot = _with_readout(drawn, span, None, series | {"Lab": labs})
+        if not any(y is not None for curve in (labs, *series.values()) for _, y in curve):
+            plot = el("p.quiet", "No values in this time.")
         caption = el("header", el("h3", name), el("small.key", *key))
         return el(".card.chart", caption, plot, **{"data-chart": about.quantity})
 

@@ -459,6 +459,7 @@ def test_a_top_up_that_was_entered_by_mistake_is_undone_even_after_a_restart(cro
     assert verdict(pi).startswith("do_not_pitch")
     pi.start()
     assert "was from w" in pi.ask("move", vessel="x", to="v", undo=True).message
+    assert "whole top-up" in pi.ask("move", vessel="w", to="v", undo=True, kg=3).message
     pi.do("move", vessel="w", to="v", undo=True)
     pi.run(2)
     ours, theirs = pi.latest["v/batch"], pi.latest["w/batch"]

@@ -200,6 +200,11 @@ def test_yeast_is_counted_mended_moved_and_reported(cellar):
     expect(page.locator(".messages")).to_contain_text('The verdict is now "do not pitch"')
     expect(lab).to_contain_text(re.compile("Dead cells 12 %.*mended by ann"))
 
+    figures = {"Volume": "20hl", "Gravity": "12P", "Million cells in": "1000"}
+    form = fill_in(page, "Kilograms to pitch", **figures)
+    expect(form.locator("output")).to_contain_text("But its verdict is: Do not pitch")
+    page.keyboard.press("Escape")
+
     form = open_form(page, "Move yeast")
     form.get_by_label("To").select_option("fv")
     form.get_by_label("Amount").fill("20")
@@ -226,6 +231,19 @@ def test_yeast_is_counted_mended_moved_and_reported(cellar):
     with page.expect_popup() as opened:
         page.get_by_role("link", name="8 hours").first.click()
     expect(opened.value.locator("body")).to_contain_text("OVERRIDDEN: Nothing else in stock")
+
+
+def test_a_top_up_is_undone(cellar):
+    ask(cellar.listener, "end_batch", "bob", vessel="brink")  # if one is running
+    cellar.do("start_batch", "brink", name="G5", kg=50)
+    cellar.do("move", "fv", to="brink", kg=5, override="A slip")
+    page = cellar.visit("/vessel/n1/brink")
+    form = open_form(page.locator(".batches"), "Undo top-up")
+    form.get_by_label("It came from").select_option("warm")
+    expect(submit(form).locator(".problem")).to_contain_text("was from fv")
+    form.get_by_label("It came from").select_option("fv")
+    expect(submit(form)).to_be_hidden()
+    expect(page.locator(".messages")).to_contain_text("Undid the top-up of batch")
 
 
 def test_fahrenheit_is_shown_and_taken(cellar):
@@ -269,6 +287,9 @@ def test_a_form_that_the_node_did_not_answer_is_entered_once(cellar):
         cellar.daemon.process.send_signal(signal.SIGCONT)
     cellar.listener.wait("fermwatch/n1/warm/event", message="While it hung")
     cellar.do("note", "warm", text="Awake again")
-    expect(submit(form).locator(".problem")).to_contain_text("got your earlier try")
+    for _ in range(2):
+        with form.page.expect_response("**/act"):
+            submit(form)
+        expect(form.locator(".problem")).to_contain_text("got your earlier try")
     form.get_by_role("button", name="Cancel").click()
     assert len(cellar.listener.on("fermwatch/n1/warm/event", message="While it hung")) == 1

@@ -1,10 +1,12 @@
 """What the pages say of a given state of the fleet."""
 
+import asyncio
 import re
 import time
 from functools import partial
 from html.parser import HTMLParser
 from itertools import pairwise
+from unittest.mock import AsyncMock
 
 import msgspec
 import pytest
@@ -14,7 +16,16 @@ from msgspec.structs import replace
 
 from fermwatch.client.fleet import Fleet
 from fermwatch.client.node import NodeView
-from fermwatch.contract.messages import Batch, Bias, Forecast, Growth, Verdict, timestamp
+from fermwatch.contract.messages import (
+    Batch,
+    Bias,
+    Event,
+    Forecast,
+    Growth,
+    ProfileStep,
+    Verdict,
+    timestamp,
+)
 from fermwatch.contract.queries import TrendResult
 from fermwatch.dashboard.answers import answers
 from fermwatch.dashboard.cards import overview_cards, value_tile
@@ -22,6 +33,7 @@ from fermwatch.dashboard.forms import FORMS
 from fermwatch.dashboard.forms.form import Target, read_number
 from fermwatch.dashboard.plain import plain
 from fermwatch.dashboard.tree import el, markup
+from fermwatch.dashboard.trends import Trends
 from fermwatch.dashboard.wording import number
 from fermwatch.report.chart import trend_chart
 from fermwatch.report.trends import held
@@ -296,3 +308,33 @@ def test_the_lab_form_offers_dissolved_oxygen_once():
     form = FORMS["lab"](node_with().vessels["v"], Target("n1"), Scale())
     offered = {name for name, _ in form.fields[0].choices}
     assert offered & {"do", "dissolved_oxygen"} == {"dissolved_oxygen"}
+
+
+def test_a_form_that_was_left_open_takes_no_batch_back_a_step():
+    def send_in(step, following):
+        where = ProfileStep(ts=TS, profiles="ale", profile="ale", step=step, next=following)
+        form = FORMS["next_step"](node_with(where).vessels["v"], Target("n1"), Scale())
+        return form.read({"step": "rest"})
+
+    assert send_in("primary", "rest") == {"step": "rest"}
+    for moved_on in (("rest", "crash"), ("crash", None)):
+        with pytest.raises(InputError, match="no longer on offer"):
+            send_in(*moved_on)
+
+
+def test_a_result_in_fahrenheit_is_mended_from_what_was_typed():
+    scale, info = Scale(fahrenheit=True), vessel_messages("v", ["ph"])[0]
+    info.seq = 10**6
+    vessel = node_with(info).vessels["v"]
+    result = {"quantity": "temperature", "value": scale.entered(3, "°C")}
+    entry = Event(ts=TS, entered=TS, kind="lab", message="", **result)
+    assert FORMS["mend"](vessel, Target("n1", entry=entry), scale).fields[1].value == "3"
+
+
+def test_a_trend_with_no_values_says_so():
+    past = AsyncMock(place=node_with().vessels["v"])
+    past.lab_results.return_value = past.batches.return_value = []
+    past.trend.return_value = TrendResult([], [], [], [], [], [])
+    trends = Trends(past, Scale(), None)
+    asyncio.run(trends.refresh())
+    assert "No values in this time" in markup(trends.sections["charts"]["ph"])

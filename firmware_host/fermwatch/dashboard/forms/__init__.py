@@ -18,6 +18,7 @@ FORMS: dict[str, Callable[[Place, Target, Scale], Form]] = {
     "withdraw_batch": batches.withdraw_batch,
     "set_state": batches.set_state,
     "move": batches.move,
+    "undo_top_up": batches.undo_top_up,
     "pitch_rate": yeast.pitch_rate,
     "set_point": control.set_point,
     "release": control.release,

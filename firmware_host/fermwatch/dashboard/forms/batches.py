@@ -88,6 +88,17 @@ def move(place: Place, target: Target, _: Scale) -> Form:
     return Form("Move yeast", "move", fields, [text])
 
 
+def undo_top_up(place: Place, target: Target, _: Scale) -> Form:
+    """The node refuses it unless the last top-up was from the vessel that is chosen."""
+    seen, running = _batch(target), place.batch
+    if not running or (running.id, running.kg) != (seen.id, seen.kg):
+        raise InputError(f"{seen.batch} has changed meanwhile: look at it again")
+    others = [(name, name) for name in sorted(place.node.vessels) if name != place.name]
+    source = Field("vessel", "It came from", "choice", True, [("", "Choose a vessel"), *others])
+    text = f"The last top-up of {seen.batch} was entered by mistake. Its yeast goes back."
+    return Form("Undo top-up", "move", [source], [text], {"to": place.name, "undo": True})
+
+
 def _move_to(source: Place, destination: Place) -> str:
     if not destination.stores_yeast:
         kind = "pitch"

@@ -80,7 +80,7 @@ def manual(place: Place, target: Target, _: Scale) -> Form:
 
 
 def next_step(place: Place, _: Target, __: Scale) -> Form:
-    """The step is a field, so that one which has begun meanwhile is not skipped."""
+    """The step is a field, so that the form is refused if the batch has moved on meanwhile."""
     now = place.get("profile/step", ProfileStep)
     choices = [(now.next, now.next)] if now and now.next else []
     field = Field("step", "Step", "choice", True, choices)

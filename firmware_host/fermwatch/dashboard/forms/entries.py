@@ -15,6 +15,7 @@ from fermwatch.spelling import title
 from fermwatch_device.errors import InputError
 
 COUNTS = ("dead_cells", "viability", "slurry_cells")  # only of stored yeast
+CONVERTED_DECIMALS = 4  # more would show the rounding of °F to °C and back
 
 
 def note(_: Place, __: Target, ___: Scale) -> Form:
@@ -47,6 +48,8 @@ def mend(place: Place, target: Target, scale: Scale) -> Form:
         time = Field("at", "Happened", "time", True, value=at)
         return Form("Mend note", "mend", [text, time], args=args, mends=True)
     shown = scale.value(entry.value, unit_of(place, entry.quantity))
+    if shown != entry.value:
+        shown = round(shown, CONVERTED_DECIMALS)
     fields = [
         _quantity(place, scale, entry.quantity),
         Field("value", "Result", "amount", True, value=f"{shown:.10g}"),

@@ -72,6 +72,8 @@ class Form(Struct, frozen=True):
             value = value.strip() if isinstance(value, str) else value
             if self.mends and value == field.value:
                 continue
+            if value and field.kind == "choice" and value not in dict(field.choices):
+                raise InputError(f"{field.label}: that is no longer on offer. Open the form again")
             if value and field.kind == "property":
                 args.setdefault("properties", {})[field.name] = _parsed(field, value)
             elif value:

@@ -7,6 +7,7 @@ from fermwatch.contract.yeast import RATES, USUAL_RATE, kilograms, read_gravity,
 from fermwatch.dashboard.forms.form import Args, Field, Form, Target
 from fermwatch.dashboard.wording import number
 from fermwatch.scale import Scale
+from fermwatch.spelling import FITNESS
 from fermwatch_device.errors import InputError
 
 
@@ -39,6 +40,8 @@ def pitch_rate(place: Place, _: Target, __: Scale) -> Form:
         text = f"Pitch {number(needed)} kg, for {litres:g} l at {plato:.1f} °P."
         if place.batch and place.batch.kg is not None and place.batch.kg < needed:
             text += f" That is more than the {place.batch.kg:g} kg in {place.name}."
+        if verdict and verdict.verdict != "fit":
+            text += f" But its verdict is: {FITNESS[verdict.verdict]}."
         return text
 
     return Form("Work out the pitch", "", fields, work_out=work_out)

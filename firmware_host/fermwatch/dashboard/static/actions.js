@@ -156,5 +156,5 @@ function open(draft, problemText = "") {
 
 export function reopenDraft() {
   const draft = JSON.parse(sessionStorage.getItem(draftKey()));
-  if (draft) open(draft, `Not saved: the page was loaded again. ${KEPT}`);
+  if (draft) open(draft, `Not saved: the page was left or loaded again. ${KEPT}`);
 }
