@@ -6,6 +6,7 @@ the batch's start to 1 at its last gravity, so that the same curves serve an ale
 
 from collections.abc import Sequence
 from functools import cache
+from random import Random
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def finishing_age(
     if len(points) < 3 or 100 * (1 - level_at(points, span) / original) < EARLIEST:
         return None
     ages = np.array([age for age, _ in points])
-    picks = np.unique(np.searchsorted(ages, np.linspace(0, span, POINTS + 1)[1:]))
+    picks = sorted(set(np.searchsorted(ages, np.linspace(0, span, POINTS + 1)[1:]).tolist()))
     fallen = np.array([1 - level_at(points, age) / original for age in ages[picks].tolist()])
 
     # Each curve's height has a normal prior, so it can be fitted and integrated out at once.
@@ -51,8 +52,9 @@ def finishing_age(
     ahead = np.geomspace(*AHEAD)
     left = original * height[drawn, None] * (1 - _shapes(ahead, _library()[:, drawn]))
     finish = ahead[np.minimum((left > LEFT).sum(axis=1), len(ahead) - 1)]
-    finish = finish * np.exp(SURPRISE * np.random.default_rng(1).normal(size=DRAWS))
-    value, lower, upper = (span * np.quantile(finish, [0.5, 0.025, 0.975])).tolist()
+    normal = Random(1).gauss  # numpy's `random`, `unique` and `quantile` would cost a node 4 MB
+    finish = np.sort(span * finish * np.exp([SURPRISE * normal() for _ in range(DRAWS)]))
+    value, lower, upper = (float(finish[int(share * DRAWS)]) for share in (0.5, 0.025, 0.975))
     return value, lower, upper
 
 
