@@ -111,4 +111,4 @@ def _health(health: Health) -> list[Tree]:
         )
         for one in sorted(health.instruments, key=lambda one: one.status is Status.NORMAL)
     )
-    return [el("p.quiet", facts), el("ul.rows", *rows)]
+    return [el("p.quiet", facts, " · as of ", when(health.ts)), el("ul.rows", *rows)]

@@ -31,6 +31,7 @@ from fermwatch.dashboard.answers import answers
 from fermwatch.dashboard.cards import overview_cards, value_tile
 from fermwatch.dashboard.forms import FORMS
 from fermwatch.dashboard.forms.form import Target, read_number
+from fermwatch.dashboard.nodes import node_cards
 from fermwatch.dashboard.plain import plain
 from fermwatch.dashboard.tree import el, markup
 from fermwatch.dashboard.trends import Trends
@@ -338,3 +339,9 @@ def test_a_trend_with_no_values_says_so():
     trends = Trends(past, Scale(), None)
     asyncio.run(trends.refresh())
     assert "No values in this time" in markup(trends.sections["charts"]["ph"])
+
+
+def test_a_nodes_figures_say_when_they_are_from():
+    fleet = Fleet()
+    fleet.nodes["n1"] = node_with()
+    assert "undelivered · as of <time" in markup(*node_cards(fleet, NOW).values())
