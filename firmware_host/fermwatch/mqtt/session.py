@@ -199,7 +199,7 @@ class Session:
         self._handler.connected(self._up_since - away_since if away_since else 0.0)
 
     def _puback(self, mid: int, code: ReasonCode) -> None:
-        if parcel := self._window.in_flight.pop(mid, None):
+        if parcel := self._window.answered(mid):
             self._handler.confirmed(parcel, code)
             if self._window.careful and self.lasting:
                 self._window.relax()

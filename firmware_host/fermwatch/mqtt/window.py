@@ -27,6 +27,13 @@ class Window:
     def is_full(self, allowed: int) -> bool:
         return len(self.in_flight) >= (1 if self.careful else allowed)
 
+    def answered(self, packet_id: int) -> Parcel | None:
+        """A topic that the broker answers is not what made it hang up: it may have been killed."""
+        parcel = self.in_flight.pop(packet_id, None)
+        if parcel and parcel.topic == self._suspect:
+            self._suspect = ""
+        return parcel
+
     def hung_up(self) -> Parcel | None:
         """Gives the message to blame, once its topic has twice been alone in flight."""
         parcels = list(self.in_flight.values())

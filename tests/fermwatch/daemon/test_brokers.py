@@ -7,6 +7,7 @@ import pytest
 
 from fermwatch.commissioning.broker import try_broker
 from fermwatch.config.loading import load_config
+from fermwatch.mqtt.window import Parcel, Window
 from rig.broker import Broker, Listener
 from rig.cellar import BACKFILL, LIVE, Cellar
 from rig.daemon import Daemon
@@ -39,6 +40,17 @@ def test_a_topic_that_makes_the_broker_hang_up_is_found_and_holds_up_no_other(
     ):
         listener.wait("fermwatch/n1/alarm/publish_refused", state="UNACK")
         cellar.measure(1)
+
+
+@pytest.mark.parametrize("answered_between", [False, True])
+def test_a_broker_that_is_killed_twice_has_refused_nothing(answered_between):
+    window, reading = Window(), Parcel(1, "fv1/reading/ph", b"{}", True)
+    window.in_flight = {1: reading}
+    assert window.hung_up() is None
+    if answered_between:
+        assert window.answered(1) is reading
+    window.in_flight = {2: reading}
+    assert window.hung_up() is (None if answered_between else reading)
 
 
 def test_mosquittos_own_limits_are_kept(tmp_path):
