@@ -37,14 +37,13 @@ class Calibration:
         half = self.interval.half_widths(Predictions(values, variances, distances))
         return np.column_stack([values, values - half, values + half, distances])
 
-    def graph(self, precision: type[np.generic] = np.float64) -> onnx.ModelProto:
-        """`precision` is that of T² and Q. The value is always worked out in double precision."""
+    def graph(self) -> onnx.ModelProto:
         layout = self.training.layout
         graph = Graph(layout.points + layout.probes)
         value, variance = self.nested.blend.graph(graph.x)
         of_value = Kinks(value, [*self.domain.knots, self.interval.middle])
         spectrum = graph.x.columns(np.arange(layout.points)) if layout.probes else graph.x
-        distances = self.domain.graph(spectrum, of_value, precision)
+        distances = self.domain.graph(spectrum, of_value)
         bounds = self.interval.graph(value, of_value, variance, distances)
         return graph.finish(bounds.beside(distances))
 

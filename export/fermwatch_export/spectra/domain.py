@@ -49,25 +49,24 @@ class Domain:
         distances: Floats = both / self.limits / self._easing(column)
         return distances
 
-    def graph(self, x: Tensor, of_value: Kinks, precision: type[np.generic]) -> Tensor:
+    def graph(self, x: Tensor, of_value: Kinks) -> Tensor:
         """The analyte's direction joins the axes, so that moving a spectrum moves only its scores.
 
-        Q comes from the residual itself. As a difference of squared lengths, it would be lost in
-        single precision. Both products use one matrix, so the second finds it in the cache.
+        Both products use one matrix, so the second finds it in the cache.
         """
         analyte, count = self.analyte * self.weights, len(self.variances)
         axes = np.linalg.qr(np.column_stack([self.axes, analyte])).Q
         shares = np.zeros((axes.shape[1], 2))  # of each squared score, in T² and in Q
         shares[:count, 0], shares[count:, 1] = 1 / self.variances, 1
 
-        matrix = x.graph.constant(axes.T, precision)
-        centred = (x - self.centre).cast(precision) * self.weights
+        matrix = x.graph.constant(axes.T)
+        centred = (x - self.centre) * self.weights
         scores = centred.op("Gemm", matrix, transB=1)
         rest = scores.op("Gemm", matrix, centred, alpha=-1.0)
         q = rest.squared().affine(np.full((len(axes), 1), 1 / self.limits[1]))
-        moved = of_value(self._followed).cast(precision).affine_onto([-analyte @ axes], scores)
+        moved = of_value(self._followed).affine_onto([-analyte @ axes], scores)
         both = moved.squared().beside(q).affine(np.vstack([shares / self.limits, [0, 1]]))
-        return both.cast(np.float64) / of_value(self._easing)
+        return both / of_value(self._easing)
 
     def _followed(self, values: Floats) -> Floats:
         """How far each value lies beyond the range, up to the reach."""

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import onnx
 from msgspec.structs import replace
 
 from fermwatch.models.card import Q_RESIDUAL, Card, Check, Condition, Output
-from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Floats
 from fermwatch_export.export import verified
 from fermwatch_export.graph import Graph
@@ -22,7 +20,6 @@ from fermwatch_export.spectra.domain import REJECT
 from fermwatch_export.spectra.findings import cautions, figures, provisional
 
 FINGERPRINT_POINTS = 6
-LONG_SPECTRUM = 200  # points; on shorter ones, single precision saves less than its casts cost
 _ADVICE = (
     "Check the optics and the instrument's settings; if it persists, process samples must be added "
     "to the calibration"
@@ -101,16 +98,8 @@ def build(
     # Far from the others, as a spoiled spectrum is, Q is lost in rounding.
     x = datasets[0].training.x[analytes[0].calibration.counted]
     expected = np.hstack([one.calibration.predict(x) for one in analytes])
-
-    def content(precision: type[np.generic]) -> bytes:
-        graph = _join([one.calibration.graph(precision) for one in analytes], x.shape[1])
-        return verified(graph, card, x, expected[:, card_order(len(analytes))], path)
-
-    if x.shape[1] >= LONG_SPECTRUM:
-        # If the graph fails its check, single precision is not exact enough for these spectra.
-        with suppress(InputError), np.errstate(over="ignore"):
-            return content(np.float32)
-    return content(np.float64)
+    graph = _join([one.calibration.graph() for one in analytes], x.shape[1])
+    return verified(graph, card, x, expected[:, card_order(len(analytes))], path)
 
 
 def fingerprints(spectra: Floats) -> list[int]:

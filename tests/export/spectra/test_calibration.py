@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
@@ -198,15 +197,13 @@ def long_spectra(x):
 
 
 @pytest.mark.parametrize("method", ["pls", "paper"])
-def test_single_precision_leaves_values_exact_and_checks_as_good(method, tmp_path):
+def test_long_spectra_get_exact_values_and_checks_and_spoiled_ones_get_none(method, tmp_path):
     fitted = Calibrator(method).fit(long_spectra(X), Y, BATCH)
     model = fitted.save(tmp_path / "m.onnx", np.arange(300.0), "sugar")
-    kinds = {one.data_type for one in onnx.load(tmp_path / "m.onnx").graph.initializer}
-    assert onnx.TensorProto.FLOAT in kinds
     near_and_far = long_spectra(np.vstack([NEW, NEW + 4 * (NEW - NEW.mean(0))]))
     found, expected = model.run(near_and_far), fitted.calibration_.predict(near_and_far)
     np.testing.assert_allclose(found[:, 0], expected[:, 0], atol=1e-9)
-    np.testing.assert_allclose(found[:, 3:], expected[:, 3:], rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(found[:, 3:], expected[:, 3:], rtol=1e-6, atol=1e-9)
     for fault, reason in (np.nan, "missing"), (1e15, "impossibly"), (1e300, "impossibly"):
         spoiled = near_and_far[:2].copy()
         spoiled[:, 299] = fault
@@ -218,7 +215,7 @@ def test_single_precision_leaves_values_exact_and_checks_as_good(method, tmp_pat
         assert reason in alone.reason
 
 
-def test_spectra_too_small_for_single_precision_get_double(tmp_path):
+def test_spectra_of_tiny_numbers_are_exported_exactly(tmp_path):
     x = 1e-30 * long_spectra(X)
     fitted = Calibrator("pls").fit(x, Y, BATCH)
     model = fitted.save(tmp_path / "m.onnx", np.arange(300.0), "sugar")
