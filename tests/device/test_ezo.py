@@ -16,7 +16,7 @@ from rig.bench import Bench, instrument
 from rig.scripted import scripted
 from rig.waiting import until
 
-RTD, PH = instrument("ezo-rtd", "x"), instrument("ezo-ph", "x")
+RTD, PH = instrument("ezo-rtd", "x"), instrument("ezo-ph", "x", temperature=25.0)
 
 
 @pytest.fixture
@@ -180,6 +180,15 @@ def test_ph_uses_the_set_temperature_without_a_thermometer(tmp_path, ph):
         assert ph.compensation == 4
 
 
+def test_ph_with_no_temperature_at_all_asks_for_one(tmp_path, ph):
+    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+        reading = bench.reading()
+        assert (reading.value, reading.status) == (5.25, Status.MAINTENANCE_REQUIRED)
+        assert "25 °C" in reading.reason and "`temperature`" in reading.reason
+        bench.acquisition.set_temperature(bench.key, 2.0)
+        bench.reading(status=Status.NORMAL)
+
+
 def test_ph_waits_for_the_first_temperature_and_is_off_spec_once_that_fails(tmp_path, ph):
     with Bench(tmp_path, instrument("ezo-ph", ph.path, every=2.0), temperature=None) as bench:
         until(lambda: "cal,?" in ph.commands)
@@ -200,7 +209,7 @@ def test_a_thermometer_taken_out_of_the_config_is_forgotten(tmp_path, rtd, ph):
 
 def test_calibration_takes_the_midpoint_first_and_is_recorded(tmp_path, ph):
     ph.points, ph.error, ph.value = 0, 0.15, lambda: 4.0
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         bench.reading(status=Status.MAINTENANCE_REQUIRED)
         assert not bench.ask("point", value=4.0)[0]
         assert bench.ask("begin")[0]
@@ -220,23 +229,23 @@ def test_calibration_takes_the_midpoint_first_and_is_recorded(tmp_path, ph):
     ]
     [file] = tmp_path.glob("instruments/*/calibration.json")
     file.write_text(json.dumps(json.loads(file.read_text()) | {"time": time.time() - 31 * 86400}))
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         assert "31 days" in bench.reading(value=4.0, status=Status.MAINTENANCE_REQUIRED).reason
         assert bench.acquisition.details(bench.key)["offset_mv"] == -0.89
 
 
 def test_a_calibration_that_is_far_out_can_be_erased(tmp_path, ph):
     ph.error, ph.value = 3, lambda: 7.0
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         bench.ask("begin")
         assert "--clear" in bench.ask("point", value=7.0)[1]
         assert bench.ask("clear")[0] and bench.ask("point", value=7.0)[0]
 
 
 def test_a_restart_in_mid_calibration_publishes_no_buffer(tmp_path, ph):
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         bench.ask("begin")
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         assert until(bench.of)[0].status is Status.CHECK_FUNCTION
         bench.ask("end")
         bench.reading()
@@ -252,29 +261,41 @@ def test_measuring_resumes_if_the_user_walks_away(tmp_path, rtd, monkeypatch):
 
 def test_a_probe_left_in_a_buffer_does_not_pass_for_the_vessels(tmp_path, ph, monkeypatch):
     monkeypatch.setattr(ezo_calibration, "WALKED_AWAY", 0.1)
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         bench.ask("begin")
         ph.value = lambda: 7.0
         assert "--done" in bench.reading(value=7.0, status=Status.OFF_SPEC).reason
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         assert bench.reading().status is Status.OFF_SPEC
         ph.value = lambda: 5.3
         assert bench.reading(value=5.3).status is Status.NORMAL
 
 
+@pytest.mark.parametrize(("vessel", "buffer"), [(4.15, 4.0), (7.1, 7.0)])
+def test_a_buffer_like_the_vessel_does_not_pass_for_it(tmp_path, ph, monkeypatch, vessel, buffer):
+    monkeypatch.setattr(ezo_calibration, "WALKED_AWAY", 0.1)
+    ph.value = lambda: vessel
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
+        bench.ask("begin")
+        ph.value = lambda: buffer
+        assert bench.reading(value=buffer).status is Status.OFF_SPEC
+        bench.ask("end")
+        bench.reading(status=Status.NORMAL)
+
+
 def test_a_probe_that_was_never_calibrated_here_falls_due_too(tmp_path, ph):
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         assert bench.reading().status is Status.NORMAL
     [file] = tmp_path.glob("instruments/*/first-use")
     file.write_text(str(float(file.read_text()) - 31 * 86400))
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         assert "31 days" in bench.reading(status=Status.MAINTENANCE_REQUIRED).reason
 
 
 def test_a_point_that_was_damaged_on_its_way_is_not_recorded(tmp_path, ph):
     ph.value, receive = lambda: 7.0, ph.receive
     ph.receive = lambda data: receive(data.replace(b"mid,7.00", b"mid,7.40"))
-    with Bench(tmp_path, instrument("ezo-ph", ph.path)) as bench:
+    with Bench(tmp_path, instrument("ezo-ph", ph.path, temperature=25.0)) as bench:
         bench.ask("begin")
         assert "set this point again" in bench.ask("point", value=7.0)[1]
         assert bench.acquisition.details(bench.key)["calibrated"] is None

@@ -26,7 +26,8 @@ from rig.waiting import until
 
 OD_MODEL = files("fermwatch.demo") / "models" / "od.onnx"
 DOCS = Path(__file__).parents[2] / "docs" / "instruments"
-PH_ONLY = '[vessels.fv1]\ninstruments = [{ driver = "ezo-ph", port = "ph", every = "100ms" }]'
+PH_ONLY = """[vessels.fv1]
+instruments = [{ driver = "ezo-ph", port = "ph", every = "100ms", temperature = 25 }]"""
 
 
 def check(config, code, *flags):
@@ -215,7 +216,9 @@ def test_ph_is_calibrated_while_the_daemon_runs(tmp_path, broker, listener):
 
 
 def test_temperature_is_calibrated_with_no_daemon(tmp_path, broker):
-    config = Daemon(tmp_path, broker, PH_ONLY.replace("ezo-ph", "ezo-rtd")).config
+    config = Daemon(
+        tmp_path, broker, PH_ONLY.replace("ezo-ph", "ezo-rtd").replace(", temperature = 25", "")
+    ).config
     with EzoRtdEmulator(tmp_path / "ph", lambda: 0.0) as rtd:
         rtd.error = 0.4
         result = fermwatch("calibrate", "--config", config, "--settle", "50ms", input="\n0\n\n")
@@ -271,6 +274,16 @@ def test_check_reads_as_the_daemon_would(tmp_path, broker):
     assert {command for command in ph.commands if command.startswith("rt")} == {"rt,2.50"}
     assert rows["b/ezo-rtd"] == "failed: temperature 900 °C (which cannot be)"
     assert rows["c/ph"].startswith("warning: With no thermometer") and "a/ph" not in rows
+
+
+def test_done_finds_the_probe_that_is_out_among_several(tmp_path, broker):
+    two = PH_ONLY.replace("}]", '}, { driver = "ezo-rtd", port = "rtd" }]')
+    config = Daemon(tmp_path, broker, two).config
+    with EzoPhEmulator(tmp_path / "ph", lambda: 5.0):
+        with started("calibrate", "ezo-ph", "--config", config) as guide:
+            read_to(guide, "[25]: ")
+        said = fermwatch("calibrate", "--config", config, "--done").stdout
+    assert said == "Ending the calibration of ezo-ph of fv1.\nMeasuring again.\n"
 
 
 def test_a_calibration_that_was_broken_off_is_ended_with_done(tmp_path, broker):

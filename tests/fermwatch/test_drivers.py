@@ -44,7 +44,7 @@ def test_every_driver_survives_a_bad_line(tmp_path, broker, listener):
     mapped = MappedSensor(REGISTERS, {"ph": 7, "temperature": 3}.get)
     often, seldom = 'every = "30ms"', 'every = "1s"'
     cases = {  # emulator, settings, quantity, true value, how far a damaged reply may move it
-        "ezo-ph": (made(EzoPhEmulator, 5.25), QUICK, "ph", 5.25, 0.0201),
+        "ezo-ph": (made(EzoPhEmulator, 5.25), f"{QUICK}, temperature = 25", "ph", 5.25, 0.0201),
         "ezo-rtd": (made(EzoRtdEmulator, 21.5), QUICK, "temperature", 21.5, 0.0501),
         "hamilton-ph": (bus(arc), QUICK, "ph", 4.5, 0),
         "hamilton-dencytee": (bus(dencytee), QUICK, "cell_density", 1.5, 0),

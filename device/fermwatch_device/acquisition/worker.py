@@ -36,6 +36,11 @@ class _NotTaken(BaseException):
     """`emit` raised. Not an Exception, so that no handler in a driver mistakes it for its own."""
 
 
+def folder_of(state_dir: Path, key: Key) -> Path:
+    """Where an instrument keeps what must outlast a restart."""
+    return state_dir / "instruments" / quote(".".join(key), safe="")
+
+
 class Worker(Thread):
     def __init__(
         self,
@@ -53,7 +58,7 @@ class Worker(Thread):
         self._line = Line(first, self._stopping) if isinstance(first, SerialInstrument) else None
         self._polled = {}
         for key, settings in instruments.items():
-            folder = state_dir / "instruments" / quote(".".join(key), safe="")
+            folder = folder_of(state_dir, key)
             hand_on = partial(self._hand_on, key)
             station = Station(folder, self._line, hand_on, thermometers[key], self._stopping)
             self._polled[key] = PolledInstrument(settings, station)

@@ -22,6 +22,10 @@ _RECENT_POLLS, _TOO_MANY_UNSTEADY = 12, 4
 _THERMOMETER_WAIT = 5.0  # seconds that the first pH reading waits for a temperature
 _UNSTEADY = "Its readings swing within seconds: check that the probe is plugged in, and isolated"
 DEFAULT_CELSIUS = 25.0  # what a pH circuit compensates for until it is told
+UNCOMPENSATED = (
+    f"With no thermometer, pH is compensated for {DEFAULT_CELSIUS:g} °C. "
+    "Give the probe the vessel's usual `temperature` in the config"
+)
 
 
 class Ezo(SerialInstrument, frozen=True, kw_only=True):
@@ -90,7 +94,7 @@ class _EzoDriver(Driver[E]):
             yield reading
         elif doubt := self.calibration.doubt(value) or reading.reason or supply_fault:
             yield (Reading(reading.quantity, value, Status.OFF_SPEC, doubt),)
-        elif due := self.calibration.due():
+        elif due := self.maintenance():
             yield (Reading(reading.quantity, value, Status.MAINTENANCE_REQUIRED, due),)
         else:
             yield (reading,)
@@ -107,6 +111,10 @@ class _EzoDriver(Driver[E]):
 
     def judge(self, value: float) -> Reading | Fault:
         raise NotImplementedError
+
+    def maintenance(self) -> str | None:
+        """What someone must see to, though the value may still be used."""
+        return self.calibration.due()
 
     def _resynchronise(self) -> None:
         if self.circuit.spoke_unasked():  # it was reset, or swapped for another
@@ -173,6 +181,10 @@ class PhDriver(_EzoDriver[EzoPh]):
             return Reading("ph", value)
         reason = f"The thermometer has no value, so pH is compensated for {self._celsius:.1f} °C"
         return Reading("ph", value, Status.OFF_SPEC, reason)
+
+    def maintenance(self) -> str | None:
+        is_known = self.station.thermometer.fitted or self.settings.temperature is not None
+        return super().maintenance() or (None if is_known else UNCOMPENSATED)
 
     def _vessel_temperature(self) -> float:
         thermometer = self.station.thermometer

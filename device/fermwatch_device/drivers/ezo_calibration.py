@@ -1,10 +1,12 @@
 """The steps of calibrating an EZO circuit, and the record of when that was last done."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -21,6 +23,7 @@ BUFFERS = {"mid": (6.0, 8.0), "low": (0.0, 6.0), "high": (8.0, 14.0)}
 MAX_ERROR = {"pH": 1.5, "RTD": 5.0}  # a probe that is further off is in the wrong standard
 MAX_MISS = {"pH": 0.05, "RTD": 0.2}  # from the standard, just after a point is set
 BACK_IN_VESSEL = {"pH": 0.2, "RTD": 0.9}  # from the reading before a calibration
+USUAL_BUFFERS = (1.68, 4.0, 6.86, 7.0, 9.18, 10.0)  # pH
 _STEPS = ("begin", "clear", "read", "point", "end")
 _UNFINISHED = (
     "Its calibration was not finished, so it may not be in its vessel: "
@@ -53,11 +56,16 @@ def point_name(ph: float) -> str:
     raise ValueError(f"{ph:g} is not the pH of a buffer")
 
 
+def is_unfinished(folder: Path) -> bool:
+    """Of the probe with this folder. False if this user may not look there."""
+    return os.path.exists(folder / _BEGUN)  # noqa: PTH110
+
+
 class Calibration:
     def __init__(self, circuit: Circuit, kind: str, station: Station, interval: float) -> None:
         self._circuit, self._kind, self._station, self._interval = circuit, kind, station, interval
         # The probe may still be in a buffer if the daemon restarted in mid-calibration.
-        self._is_out = (station.folder / _BEGUN).exists()
+        self._is_out = is_unfinished(station.folder)
         self._until = time.monotonic() + WALKED_AWAY  # when the user is taken to have left
         self._before = self._stored_number(_BEGUN)
         self._first_use = self._stored_number(_FIRST_USE)
@@ -77,8 +85,11 @@ class Calibration:
         """After the user has left, only a reading like the vessel's shows the probe to be back."""
         if not self._is_out:
             return None
-        if self._before is None or abs(reading - self._before) > BACK_IN_VESSEL[self._kind]:
+        near = BACK_IN_VESSEL[self._kind]
+        if self._before is None or abs(reading - self._before) > near:
             return _UNFINISHED
+        if self._kind == "pH" and any(abs(reading - buffer) <= near for buffer in USUAL_BUFFERS):
+            return _UNFINISHED  # beer at pH 4, or a culture at 7, reads like a buffer
         self._end()
         return None
 

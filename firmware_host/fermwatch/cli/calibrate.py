@@ -12,6 +12,8 @@ from fermwatch.cli.choosing import choose, drivers_on
 from fermwatch.cli.remote import ConnectionOptions, find_config, with_connection
 from fermwatch.config.node import Config
 from fermwatch_device.acquisition import Acquisition, Key, ports_in_use
+from fermwatch_device.acquisition.worker import folder_of
+from fermwatch_device.drivers.ezo_calibration import is_unfinished
 from fermwatch_device.durations import duration_option
 from fermwatch_device.errors import InputError
 from fermwatch_device.saving import give_to_owner
@@ -45,7 +47,7 @@ def calibrate(
     from fermwatch.commissioning.calibrating import Guide, buffer_order, end_calibration
 
     order, seconds = buffer_order(buffers), duration_option(settle, "--settle")
-    with _driver_of(connection, vessel, instrument) as ask:
+    with _driver_of(connection, vessel, instrument, done) as ask:
         if done:
             end_calibration(ask)
         else:
@@ -54,19 +56,22 @@ def calibrate(
 
 @contextmanager
 def _driver_of(
-    connection: ConnectionOptions, vessel: str | None, instrument: str | None
+    connection: ConnectionOptions, vessel: str | None, instrument: str | None, done: bool
 ) -> Iterator["Ask"]:
     """The running daemon's driver, or else one that is started here."""
     key = None
     if not connection.broker:
         loaded = find_config(connection.config)
-        key = _choose({k: one.driver for k, one in loaded.instruments.items()}, vessel, instrument)
+        drivers = {key: one.driver for key, one in loaded.instruments.items()}
+        if done and not instrument:
+            drivers = _unfinished(drivers, loaded, vessel) or drivers
+        key = _choose(drivers, vessel, instrument, done)
         if not _daemon_has(loaded, key):
             with _directly(loaded, key) as ask:
                 yield ask
             return
     with connection.link() as link:
-        where, name = key or _choose(drivers_on(link), vessel, instrument)
+        where, name = key or _choose(drivers_on(link), vessel, instrument, done)
 
         def through_daemon(action: str, args: dict[str, Any]) -> dict[str, Any]:
             request = {"vessel": where, "instrument": name, "action": action, "args": args}
@@ -75,10 +80,18 @@ def _driver_of(
         yield through_daemon
 
 
-def _choose(drivers: dict[Key, str], vessel: str | None, name: str | None) -> Key:
+def _choose(drivers: dict[Key, str], vessel: str | None, name: str | None, done: bool) -> Key:
     key = choose(drivers, ("ezo-ph", "ezo-rtd"), vessel, name)
-    print(f"Calibrating {key[1]} of {key[0]}.")
+    print(f"{'Ending the calibration of' if done else 'Calibrating'} {key[1]} of {key[0]}.")
     return key
+
+
+def _unfinished(drivers: dict[Key, str], config: Config, vessel: str | None) -> dict[Key, str]:
+    return {
+        key: driver
+        for key, driver in drivers.items()
+        if vessel in (None, key[0]) and is_unfinished(folder_of(config.state_dir, key))
+    }
 
 
 def _daemon_has(config: Config, key: Key) -> bool:

@@ -17,7 +17,7 @@ from fermwatch.models.estimate import Cause
 from fermwatch.models.judging import provisional_doubts
 from fermwatch.models.runner import Model
 from fermwatch_device.acquisition import Key
-from fermwatch_device.drivers.ezo import DEFAULT_CELSIUS, EzoPh
+from fermwatch_device.drivers.ezo import UNCOMPENSATED, EzoPh
 from fermwatch_device.errors import InputError
 from fermwatch_device.samples import Sample, Spectrum
 from fermwatch_device.status import Status
@@ -60,9 +60,7 @@ def _wirings(config: Config) -> tuple[dict[str, Wiring], dict[str, str]]:
 def _uncompensated(vessel: str, wiring: Wiring) -> Iterator[Finding]:
     probes = [one for one in wiring.settings.instruments if isinstance(one, EzoPh)]
     if "temperature" not in wiring.sources and any(one.temperature is None for one in probes):
-        cause = f"With no thermometer, pH is compensated for {DEFAULT_CELSIUS:g} °C"
-        advice = "Give the probe the vessel's usual `temperature`"
-        yield Finding(f"{vessel}/ph", "warning", f"{cause}. {advice}")
+        yield Finding(f"{vessel}/ph", "warning", UNCOMPENSATED)
 
 
 def _models(vessel: str, wiring: Wiring, samples: Mapping[Key, Sample]) -> Iterator[Finding]:

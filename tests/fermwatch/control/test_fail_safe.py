@@ -74,6 +74,15 @@ def test_a_probe_that_is_due_for_calibration_still_drives(tmp_path):
     assert ControlRig(tmp_path, TANK).run(1, temperature=due).device("heater").on
 
 
+def test_a_formula_of_a_probe_that_needs_maintenance_still_drives(tmp_path):
+    derived = REACTOR.replace("control.ph", "control.trimmed")
+    derived += 'formulas.trimmed = { formula = "ph + 0.1", unit = "" }'
+    due = (Reading("ph", 5.0, Status.MAINTENANCE_REQUIRED, "Due"),)
+    rig = ControlRig(tmp_path, derived).run(5, ph=due)
+    assert rig.latest["reading/trimmed"].status is Status.MAINTENANCE_REQUIRED
+    assert rig.device("base").stretches
+
+
 @pytest.mark.parametrize("state", ["empty", "cleaning"])
 def test_nothing_runs_in_a_vessel_that_is_not_in_use(heating, state):
     heating.vessel.change_batch(SetState(state=state), heating.node.now())

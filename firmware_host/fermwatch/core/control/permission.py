@@ -19,13 +19,13 @@ def first_unmet(requirements: Iterable[Requirement]) -> str | None:
 
 
 def value_unfit(context: Context, quantity: str, now: Now) -> str | None:
-    """A probe that is due for calibration may still drive a loop. A prediction must be NORMAL."""
-    source, present = context.wiring.sources[quantity], context.values.present.get(quantity)
+    """A probe that needs maintenance may still drive a loop. A prediction must be NORMAL."""
+    present = context.values.present.get(quantity)
     if present is None:
         return f"No {quantity} has been read yet"
-    estimate, measured = present.estimate, source.model is None and source.formula is None
+    estimate = present.estimate
     good = estimate.status is Status.NORMAL or (
-        measured and estimate.status is Status.MAINTENANCE_REQUIRED
+        estimate.status is Status.MAINTENANCE_REQUIRED and _is_measured(context, quantity)
     )
     return first_unmet(
         [
@@ -33,6 +33,13 @@ def value_unfit(context: Context, quantity: str, now: Now) -> str | None:
             (now.steady <= present.expires, f"No good {quantity}: the last reading is too old"),
         ]
     )
+
+
+def _is_measured(context: Context, quantity: str) -> bool:
+    """By a probe, or by a formula that rests on no model."""
+    sources = context.wiring.sources
+    needs = sources[quantity].needs & sources.keys()
+    return sources[quantity].model is None and all(_is_measured(context, one) for one in needs)
 
 
 def vessel_unfit(context: Context) -> str | None:
