@@ -136,11 +136,11 @@ class Line:
             self._more(deadline)
         return self._take(found + len(end))[:found]
 
-    def discard(self, quiet: float = 0.0) -> bool:
-        """Drops input until none has come for `quiet` seconds. True if there was any."""
+    def discard(self, quiet: float = 0.0, noise: bytes = b"") -> bool:
+        """Drops input until none has come for `quiet` seconds. True if any was not `noise`."""
         deadline, found = time.monotonic() + quiet + _LONGEST_DISCARD, False
-        while time.monotonic() < deadline and self.read(quiet):
-            found = True
+        while time.monotonic() < deadline and (data := self.read(quiet)):
+            found = found or bool(data.strip(noise))
         return found
 
     def _take(self, count: int) -> bytes:

@@ -253,3 +253,34 @@ def test_pymodbus_takes_every_kind_of_write_as_rtu():
 def test_a_write_is_confirmed_only_by_its_own_echo(reply):
     with pytest.raises(InstrumentError):
         ModbusDevice(ScriptedLine(PH, [with_crc(h(reply))]), PH).write_register(4, 900)
+
+
+def test_a_write_that_is_answered_with_another_value_is_not_blamed_on_the_wiring():
+    with pytest.raises(InstrumentError, match="set coil 4, but answers with another value"):
+        ModbusDevice(ScriptedLine(PH, [with_crc(h("01 05 0004 FF00"))]), PH).write_coil(4, False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "code", "data", "near"),
+    [
+        ("int16", 0x8000, "8000", "8001"),
+        ("int16", -32768, "8000", "8001"),
+        ("uint16", -1, "FFFF", "FFFE"),
+        ("int32", 0x80000000, "8000 0000", "0000 8000"),
+        ("float32", 0x7F7FFFFF, "7F7F FFFF", "4120 0000"),
+    ],
+)
+def test_a_code_for_no_reading_may_be_written_as_the_manual_prints_it(kind, code, data, near):
+    register = Register(0, kind, invalid=(code,))
+    assert decode("level", register, h(data)).status is Status.FAILURE
+    assert decode("level", register, h(near)).status is Status.NORMAL
+
+
+@pytest.mark.parametrize(("before", "after"), [("00", ""), ("", "00"), ("FF 00", "FF")])
+def test_glitches_around_a_reply_cost_no_reading_even_after_a_failure(before, after):
+    replies = [with_crc(h(f"01 03 02 {word}")) for word in ("00FA", "00FA", "02BC")]
+    settings = instrument("modbus", "x", registers=SUPMEA)
+    driver = scripted(settings, *(h(before) + reply + h(after) for reply in replies))
+    driver.close()
+    driver.connect()
+    assert list(driver.poll()) == [(Reading("temperature", 25), Reading("ph", 7))]

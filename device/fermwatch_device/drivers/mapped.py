@@ -34,7 +34,7 @@ class Mapped(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         is_scaled = self.scale != 1 or self.offset != 0
         value = rescaled(raw, self.scale, self.offset) if is_scaled else float(raw)
         if not math.isfinite(value) or (self.invalid and self._is_invalid(raw)):
-            return failed(quantity, f"The sensor has no value for {quantity}")
+            return no_value(quantity)
         unit, least, most = _USUAL.get(quantity, _ANY)
         if unit and self.unit and not same_unit(unit, self.unit):
             _, least, most = _ANY
@@ -58,6 +58,10 @@ def units_of(quantities: Mapping[str, Mapped]) -> dict[str, str]:
 
 def failed(quantity: str, reason: str) -> Reading:
     return Reading(quantity, None, Status.FAILURE, reason)
+
+
+def no_value(quantity: str) -> Reading:
+    return failed(quantity, f"The sensor has no value for {quantity}")
 
 
 def as_sample(readings: Sequence[Reading]) -> Sample:

@@ -7,7 +7,14 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta
 
 from fermwatch_device.driver import Driver, Station
-from fermwatch_device.drivers.mapped import MAX_QUANTITIES, Mapped, as_sample, failed, units_of
+from fermwatch_device.drivers.mapped import (
+    MAX_QUANTITIES,
+    Mapped,
+    as_sample,
+    failed,
+    no_value,
+    units_of,
+)
 from fermwatch_device.errors import InstrumentError
 from fermwatch_device.instrument import float32_digits
 from fermwatch_device.samples import Reading, Sample
@@ -64,7 +71,14 @@ class Register(Mapped, frozen=True):
 
 
 def decode(quantity: str, register: Register, data: bytes) -> Reading:
-    (raw,) = struct.unpack(register.format, register.reorder(data))
+    data = register.reorder(data)
+    # A manual may print an int16's code as 0x8000, or a uint16's as -1.
+    if any(
+        code in (int.from_bytes(data), int.from_bytes(data, signed=True))
+        for code in register.invalid
+    ):
+        return no_value(quantity)
+    (raw,) = struct.unpack(register.format, data)
     return register.reading(quantity, float32_digits(raw) if register.type == "float32" else raw)
 
 

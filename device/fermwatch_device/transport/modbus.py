@@ -10,7 +10,7 @@ from fermwatch_device.durations import Duration
 from fermwatch_device.errors import InstrumentError
 from fermwatch_device.instrument import SerialInstrument
 from fermwatch_device.line import TCP, Line
-from fermwatch_device.transport.modbus_framing import IS_EXCEPTION, Rtu, Tcp
+from fermwatch_device.transport.modbus_framing import GLITCHES, IS_EXCEPTION, Rtu, Tcp
 from fermwatch_device.transport.turns import turns_on
 
 COILS, DISCRETE_INPUTS, HOLDING_REGISTERS = 1, 2, 3  # functions that read
@@ -19,6 +19,7 @@ MAX_REGISTERS = 125  # in one request
 LAST_RTU_ADDRESS = 247
 
 _REQUEST = struct.Struct(">BHH")  # function, first register, and their count or a value
+_ADDRESSED = 3  # bytes of a request, up to its value
 _COIL_ON = 0xFF00
 _EXCEPTIONS = {
     1: "it does not know that function",
@@ -76,9 +77,9 @@ class ModbusDevice:
             self._line.close()
 
     def discard(self, quiet: float) -> bool:
-        """As `Line.discard`."""
+        """Waits for the bus to fall quiet. True if more than a glitch came."""
         with self._turns.take(self._line):
-            return self._line.discard(quiet)
+            return self._line.discard(quiet, GLITCHES)
 
     def read(self, start: int, count: int, function: int = HOLDING_REGISTERS) -> bytes:
         """The registers' bytes as they travel."""
@@ -116,6 +117,8 @@ class ModbusDevice:
             reply = self._framing.exchange(request, len(head) + size)
             if reply[0] == request[0] | IS_EXCEPTION:
                 raise Declined(what, reply[1])
+            if head == request and reply[:_ADDRESSED] == head[:_ADDRESSED] and reply != head:
+                raise InstrumentError(f"It was told to {what}, but answers with another value")
             if len(reply) != len(head) + size or not reply.startswith(head):
                 raise self._framing.garbled()
         return reply[len(head) :]

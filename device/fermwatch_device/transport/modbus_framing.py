@@ -10,6 +10,8 @@ from fermwatch_device.errors import InstrumentError
 from fermwatch_device.line import GARBLED, Line
 
 IS_EXCEPTION = 0x80  # in a reply's function code
+# What a bus with no bias resistors gives as a sender turns on or off. Neither is an address.
+GLITCHES = b"\x00\xff"
 
 _BITS_PER_BYTE = 11  # with the start, parity and stop bits
 _GAP_BYTES, _SHORTEST_GAP = 3.5, 0.00175  # the silence before an RTU frame, and its least seconds
@@ -37,10 +39,10 @@ class Rtu:
         self._line.discard(max(_GAP_BYTES * self._byte_time, _SHORTEST_GAP))
         self._line.write(self._sent)
         if self._echo:
-            if self._read(_SHORTEST) != self._sent[:_SHORTEST]:
+            if self._read_start() != self._sent[:_SHORTEST]:
                 raise WrongEcho("The RS-485 adapter does not echo what is sent: remove echo = true")
             self._read(len(self._sent) - _SHORTEST)
-        self._heard = self._read(_SHORTEST)
+        self._heard = self._read_start()
         if not self._heard[1] & IS_EXCEPTION:
             self._heard += self._read(reply_size + _AROUND_PDU - _SHORTEST)
         if _crc(self._heard) or self._heard[0] != self._address:  # with its own CRC, a frame's is 0
@@ -50,6 +52,11 @@ class Rtu:
     def garbled(self) -> InstrumentError:
         self._line.discard(_AFTER_NOISE)
         return self._explained(GARBLED)
+
+    def _read_start(self) -> bytes:
+        """The first bytes of a frame, after a few glitches at most."""
+        start = self._read(_SHORTEST).lstrip(GLITCHES)
+        return start + self._read(_SHORTEST - len(start))
 
     def _read(self, size: int) -> bytes:
         try:
