@@ -8,6 +8,7 @@ from asyncua.crypto.permission_rules import User, UserRole
 
 from fermwatch_device.drivers.opcua import OpcUa
 from fermwatch_device.drivers.opcua.settings import Variable
+from fermwatch_device.drivers.opcua.units import has_unit_to_check, wrong_unit
 from fermwatch_device.emulators.opcua import OpcUaServer
 from fermwatch_device.samples import Fault, Reading
 from rig.bench import Bench
@@ -211,3 +212,45 @@ def test_a_value_in_another_unit_than_the_configs_is_no_reading(tmp_path, server
         assumed, stated, unnamed = until(bench.of)[0]
     assert assumed.value is None and 'set unit = "°F"' in assumed.reason
     assert (stated.value, unnamed.value) == (37.4, 40.5)
+
+
+def test_a_unit_that_changes_in_a_session_is_noticed(tmp_path, server):
+    async def add_thermometer():
+        node = await server._server.nodes.objects.add_variable("ns=2;s=T2", "2:T2", 3.0)
+        celsius = ua.EUInformation(UnitId=4_408_652)
+        return await node.add_property("ns=2;s=T2.EU", "0:EngineeringUnits", celsius)
+
+    def on_server(work):
+        return asyncio.run_coroutine_threadsafe(work, server._loop).result(30)
+
+    unit = on_server(add_thermometer())
+    with Bench(tmp_path, reader(server.url, nodes={"temperature": Variable("ns=2;s=T2")})) as bench:
+        bench.reading(value=3)
+        on_server(unit.write_value(ua.EUInformation(UnitId=4_604_232)))
+        bench.fault('set unit = "°F"')
+
+
+@pytest.mark.parametrize(
+    ("ours", "code", "text", "advice"),
+    [
+        ({"unit": "°C"}, -1, "degF", "°F"),
+        ({"unit": "°C", "offset": -0.3}, 4_604_232, "", "°F"),
+        ({"unit": "bar"}, -1, "psig", "psi"),
+        ({"unit": "%"}, 13_625, "", "ppm"),
+        ({"unit": "%"}, 19_761, "", "mg/L"),
+        ({"unit": "°P"}, -1, "SG", "SG"),
+        ({"unit": "°C"}, -1, "deg C", None),
+        ({"unit": "°C"}, -1, "", None),
+        ({"unit": "°C"}, -1, "Grad", None),
+        ({"unit": "°C", "offset": -273.15}, 4_932_940, "K", None),
+        ({"unit": "bar", "scale": 0.001}, -1, "mbar", None),
+        ({"unit": "hPa"}, -1, "mbar", None),
+        ({"unit": "ppm"}, 19_761, "mg/l", None),
+        ({}, -1, "psi", None),
+    ],
+)
+def test_units_are_compared_by_code_or_by_name(ours, code, text, advice):
+    settings = reader("opc.tcp://localhost", nodes={"level": Variable(DO, **ours)})
+    named = ua.EUInformation(UnitId=code, DisplayName=ua.LocalizedText(text))
+    said = has_unit_to_check(settings, "level") and wrong_unit(settings, "level", named)
+    assert said.endswith(f'set unit = "{advice}"') if advice else not said

@@ -93,7 +93,9 @@ def _explained(settings: Gpio) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise InstrumentError("It needs gpiod: pip install 'fermwatch[gpio]'") from None
+        raise InstrumentError(
+            "It needs gpiod. In the Fermwatch folder: pip install '.[gpio]'"
+        ) from None
     except (OSError, ValueError) as error:
         cause = _CAUSES.get(getattr(error, "errno", errno.EINVAL), error)
         raise InstrumentError(f"GPIO {settings.place()} cannot be used: {cause}") from None

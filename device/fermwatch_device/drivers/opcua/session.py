@@ -74,14 +74,17 @@ class Session:
     def read(self, node_id: str) -> ua.DataValue:
         return self._run(self._read(node_id))
 
-    def unit_code(self, node_id: str) -> str:
-        """The UNECE code of its unit, such as "CEL". Empty if the server names none."""
-        return self._run(self._unit_code(node_id))
+    def read_values(self, nodes: list[Node]) -> list[Any]:
+        return self._run(self._client.read_values(nodes)) if nodes else []
+
+    def unit_node(self, node_id: str) -> Node | None:
+        """Its EngineeringUnits, if it has any."""
+        return self._run(self._unit_node(node_id))
 
     def server_time(self) -> datetime | None:
         """Raises unless the server runs, and its subscription has been heard from."""
         nodes = [self._client.get_node(ua.NodeId(each)) for each in (_STATE, _CLOCK)]
-        state, clock = self._run(self._client.read_values(nodes))
+        state, clock = self.read_values(nodes)
         if state:  # 0 is Running
             raise self._error("is not running: it is starting, stopping or has failed")
         if (subscription := self._subscription) and subscription.last_publish_at:
@@ -160,15 +163,11 @@ class Session:
     async def _read(self, node_id: str) -> ua.DataValue:
         return await (await self._node(node_id)).read_data_value(raise_on_bad_status=False)
 
-    async def _unit_code(self, node_id: str) -> str:
+    async def _unit_node(self, node_id: str) -> Node | None:
         try:
-            node = await self._node(node_id)
-            unit = await (await node.get_child("0:EngineeringUnits")).read_value()
+            return await (await self._node(node_id)).get_child("0:EngineeringUnits")
         except ua.UaStatusCodeError:
-            return ""
-        if not isinstance(unit, ua.EUInformation) or unit.UnitId <= 0:
-            return ""
-        return int(unit.UnitId).to_bytes(4).lstrip(b"\0").decode("latin-1")
+            return None
 
     async def _node(self, node_id: str) -> Node:
         """A namespace's number may change when the PLC is programmed. Its URI does not."""

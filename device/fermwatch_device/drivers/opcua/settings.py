@@ -76,7 +76,9 @@ class OpcUaSettings(Instrument, frozen=True, kw_only=True):
         if any(one.has_axis for name, one in self.nodes.items() if name != SPECTRUM):
             raise ValueError("only nodes.spectrum has an axis")
         if not find_spec("asyncua"):
-            raise ValueError("the opcua driver needs: pip install 'fermwatch[plant]'")
+            raise ValueError(
+                "opcua needs an extra. In the Fermwatch folder: pip install '.[plant]'"
+            )
 
     @property
     def host(self) -> str:

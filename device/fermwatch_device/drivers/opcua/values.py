@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator
 
-from asyncua import ua
+from asyncua import Node, ua
 
 from fermwatch_device.driver import Station
 from fermwatch_device.drivers import payloads
 from fermwatch_device.drivers.mapped import as_sample, failed
 from fermwatch_device.drivers.opcua.settings import OpcUaSettings
 from fermwatch_device.drivers.opcua.subscriber import Subscriber, content_of, quality
+from fermwatch_device.drivers.opcua.units import has_unit_to_check, wrong_unit
 from fermwatch_device.durations import spoken
 from fermwatch_device.instrument import float32_digits
 from fermwatch_device.line import SLICE
@@ -18,14 +19,9 @@ from fermwatch_device.samples import (
     Sample,
 )
 from fermwatch_device.status import Status
-from fermwatch_device.units import same_unit
 
 NO_TIME = 1601  # the year of a time that is zero
 AT_ONCE = 0.01  # seconds to wait for changes when a sample is due
-
-# By their codes in UNECE Recommendation 20, which OPC 10000-8, 5.6 uses.
-_UNITS = {"CEL": "°C", "FAH": "°F", "KEL": "K", "BAR": "bar", "MBR": "mbar", "PAL": "Pa"}
-_UNITS |= {"KPA": "kPa", "MPA": "MPa", "PS": "psi", "ATM": "atm"}
 
 
 class ValuesDriver(Subscriber):
@@ -35,14 +31,19 @@ class ValuesDriver(Subscriber):
         super().__init__(settings, station)
         self._values: dict[str, ua.DataValue] = {}
         self._changed: dict[str, tuple[str, float]] = {}  # each one's content, and since when
+        self._unit_nodes: dict[str, Node] = {}
         self._wrong_units: dict[str, str | None] = {}
         self._due = 0.0
 
     def connect(self) -> None:
         self._values, self._due = {}, 0.0
         super().connect()
-        subscribed = self.settings.nodes.keys() - self.refused.keys()
-        self._wrong_units = {quantity: self._wrong_unit(quantity) for quantity in subscribed}
+        self._unit_nodes = {
+            quantity: node
+            for quantity, variable in self.settings.nodes.items()
+            if has_unit_to_check(self.settings, quantity)
+            and (node := self.session.unit_node(variable.id))
+        }
 
     def poll(self) -> Iterator[Sample]:
         self.retry_refused()
@@ -59,21 +60,17 @@ class ValuesDriver(Subscriber):
         has_all = len(self._values) + len(self.refused) == len(settings.nodes)
         if now >= self._due and (has_all or now - self.connected_at > settings.timeout):
             self.session.server_time()
+            self._check_units()
             self._due = now + settings.every
             yield as_sample([self._reading(quantity, now) for quantity in settings.nodes])
 
-    def _wrong_unit(self, quantity: str) -> str | None:
-        """Why not to use a value whose server names another unit than the config does."""
-        settings, variable = self.settings, self.settings.nodes[quantity]
-        if (variable.scale, variable.offset) != (1, 0) or settings.scale or settings.offset:
-            return None  # the config may be converting it
-        ours = settings.scaled_units()[quantity]
-        if not ours or not any(same_unit(ours, known) for known in _UNITS.values()):
-            return None
-        theirs = _UNITS.get(self.session.unit_code(variable.id), "")
-        if same_unit(ours, theirs):
-            return None
-        return f'The server gives {variable.id} in {theirs}, not {ours}: set unit = "{theirs}"'
+    def _check_units(self) -> None:
+        """For each sample, since a unit can be changed while the session lasts."""
+        named = self.session.read_values(list(self._unit_nodes.values()))
+        self._wrong_units = {
+            quantity: wrong_unit(self.settings, quantity, unit)
+            for quantity, unit in zip(self._unit_nodes, named, strict=True)
+        }
 
     def _age(self, quantity: str, first: ua.DataValue) -> float:
         """By the server's own clock, so that a restart does not make a frozen value good again."""
@@ -88,8 +85,8 @@ class ValuesDriver(Subscriber):
         if quantity not in self._values:
             silent = f"The server has sent no value for {variable.id}"
             return failed(quantity, self.refused.get(quantity, silent))
-        if wrong_unit := self._wrong_units.get(quantity):
-            return failed(quantity, wrong_unit)
+        if mismatch := self._wrong_units.get(quantity):
+            return failed(quantity, mismatch)
         value = self._values[quantity]
         status, reason = quality(value)
         if status not in (Status.NORMAL, Status.OFF_SPEC):
