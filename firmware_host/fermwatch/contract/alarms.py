@@ -14,6 +14,7 @@ NODE_ALARMS = (
     "publish_refused",
     "broker_limited",
     "name_clash",
+    "config_refused",
     "internal_error",
     "state_damaged",
     "no_longer_watched",

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from fermwatch.daemon.outputs import Outputs
 
 log = logging.getLogger(__name__)
+REFUSED = "config_refused"  # the alarm
 STALL = 1.0  # seconds by which a tick is late, past which the node itself has stood still
 SAVE_PERIOD = 30.0  # seconds of readings that a power cut can cost
 SHORTEST_TICK = 0.2  # seconds, however fast a simulated plant runs
@@ -46,7 +47,7 @@ class Daemon:
         self.clock, self.embedded = clock or Clock(), embedded
         self._mailbox, self._lock = Mailbox(), threading.Lock()
         self.post = self._mailbox.post
-        self._loader = Loader(config, embedded, self.post, self._switch_to, self._record_reload)
+        self._loader = Loader(config, embedded, self.post, self._switch_to, self._refuse_reload)
         self.config, self.wiring = self._loader.load(config)
         self.outputs: Outputs | None = None  # until a config names one
         self._running = True
@@ -117,11 +118,19 @@ class Daemon:
         self._apply()
         self._record_reload("Reloaded the config and the models")
 
+    def _refuse_reload(self, reason: str) -> None:
+        """The files stay on the disk, where the next start will meet them."""
+        action = "Mend it and reload. Until then, the node may not start again after a power cut"
+        self.node.alarms.clear(REFUSED, now := self.node.now())  # a new cause is raised anew
+        self.node.alarms.set(REFUSED, now, "medium", reason, action)
+        self._record_reload(reason)
+
     def _record_reload(self, outcome: str) -> None:
         self.node.event(None, "config", outcome, now := self.node.now())
         self.node.flush(now)
 
     def _apply(self) -> None:
+        self.node.alarms.clear(REFUSED, self.node.now())
         with self.node.alone("Setting up the vessels"):
             self.node.configure(self.wiring)
             self.sampling.share_temperatures()

@@ -76,10 +76,13 @@ def test_models_and_limits_change_without_a_restart(cellar, listener):
     before = cellar.measure(50)
     (cellar.folder / "od.onnx").write_bytes(b"half a file")
     assert cellar.reload().startswith("Refused, so nothing changed")
+    refused = "fermwatch/n1/alarm/config_refused"
+    assert "od.onnx" in listener.wait(refused, state="UNACK")["message"]
     assert cellar.measure(51)["source"] == before["source"]
 
     od_model(cellar.folder / "od.onnx", gain=2)
     assert cellar.reload(VESSEL.replace("high = 100", "low = 110")).startswith("Reloaded")
+    listener.wait(refused, state="RTNUN")
     cellar.send(52)
     after = listener.wait(LIVE, value=104)
     listener.wait("fermwatch/n1/fv1/alarm/od600_low", state="UNACK")
