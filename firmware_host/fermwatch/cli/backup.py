@@ -1,6 +1,7 @@
 """`fermwatch backup` and `restore`."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -17,21 +18,34 @@ def backup(
     config: ConfigOption = None,
 ) -> None:
     """Save config, models and history in one file. The daemon may be running."""
-    from fermwatch.store.backup import back_up
+    from fermwatch.store.backup import back_up, model_files
     from fermwatch.store.folder import check_output
 
     node = find_config(config)
     output = output or Path(f"{node.node}-{time.strftime('%Y%m%d-%H%M%S')}.zip")
     check_output(output, node)
-    done = back_up(node, output)
+    done = back_up(node, output, _bad_models(model_files(node).values()))
     if done.kept:
-        print(f"The history is harmed or missing, so the earlier backup is kept as {done.kept}")
+        print(f"The history or a model is harmed, so the earlier backup is kept as {done.kept}")
     print(f"Wrote {output}, {output.stat().st_size / 1e6:.1f} MB. It holds no passwords or keys")
     if not done.has_history:
         print(f"It holds no history, since there is none in {node.state_dir}")
     if done.troubles:
         cause = f"it is not complete, since {'; '.join(done.troubles)}. It holds what could be read"
         raise InputError(cause, output)
+
+
+def _bad_models(files: Iterable[Path]) -> list[str]:
+    """A daemon runs on with the model that it loaded, whatever has become of the file."""
+    causes = []
+    for file in files:
+        from fermwatch.models.runner import load_model  # large, and many nodes have no model
+
+        try:
+            load_model(file)
+        except InputError:
+            causes.append(f"the model {file.name} does not load")
+    return causes
 
 
 def restore(
@@ -44,6 +58,8 @@ def restore(
     done = restoring.restore(file, place)
     for kept in done.kept:
         print(f"Kept the old file as {kept}")
+    for cause in done.bad_models:
+        print(f"In this backup, {cause}: replace that file, or the daemon will not start")
     if not done.has_history:
         print(f"Restored {place}, with its models. The backup holds no history")
         return

@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -30,6 +30,7 @@ SCRATCH = ".fermwatch-backup-"  # begins the name of the folder that a backup is
 class Manifest(msgspec.Struct):
     format: int
     harmed: bool = False  # the history was damaged, salvaged or missing
+    bad_models: list[str] = []  # what is wrong with each model file that does not load
 
 
 @dataclass
@@ -39,7 +40,7 @@ class BackedUp:
     kept: Path | None  # the backup that had its name, if that may hold more
 
 
-def back_up(config: Config, output: Path) -> BackedUp:
+def back_up(config: Config, output: Path, bad_models: Sequence[str] = ()) -> BackedUp:
     """Passwords and keys are left out, since a backup travels."""
     state_dir = config.state_dir
     with replacing(output) as draft, _scratch(output.parent) as scratch:
@@ -47,10 +48,11 @@ def back_up(config: Config, output: Path) -> BackedUp:
         troubles += [f"{name} is empty" for name in emptied_files(state_dir)]
         has_history = history.exists()
         harmed = bool(troubles or evidence(state_dir)) or not has_history
-        _pack(config, history, Manifest(FORMAT, harmed), packed := scratch / "backup.zip")
+        manifest = Manifest(FORMAT, harmed, list(bad_models))
+        _pack(config, history, manifest, packed := scratch / "backup.zip")
         packed.rename(draft)
-        kept = _keep_if_sound(output) if harmed else None
-    return BackedUp(troubles, has_history, kept)
+        kept = _keep_if_sound(output) if harmed or bad_models else None
+    return BackedUp([*troubles, *bad_models], has_history, kept)
 
 
 @contextmanager
@@ -77,10 +79,11 @@ def _pack(config: Config, history: Path, manifest: Manifest, path: Path) -> None
 
 
 def _keep_if_sound(backup: Path) -> Path | None:
-    """A nightly backup of a harmed history must not cost the last one from before the harm."""
+    """A nightly backup of a harmed node must not cost the last one from before the harm."""
     try:
         with zipfile.ZipFile(backup) as archive:
-            if msgspec.json.decode(archive.read(MANIFEST), type=Manifest).harmed:
+            manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
+            if manifest.harmed or manifest.bad_models:
                 return None
     except (FileNotFoundError, zipfile.BadZipFile, zlib.error, KeyError, msgspec.DecodeError):
         return None

@@ -30,6 +30,7 @@ class Restored:
     kept: list[Path]  # the files that it replaced, under their new names
     has_history: bool
     harmed: bool  # the history, when the backup was made
+    bad_models: list[str]
 
 
 def restore(backup: Path, config_path: Path) -> Restored:
@@ -54,7 +55,8 @@ def restore(backup: Path, config_path: Path) -> Restored:
                 if draft := drafts.get(config.state_dir / FILE):
                     with closing(sqlite3.connect(draft)) as db:
                         check_format(db, backup)
-                return Restored(_put_all(drafts, config.state_dir), bool(draft), manifest.harmed)
+                kept = _put_all(drafts, config.state_dir)
+                return Restored(kept, bool(draft), manifest.harmed, manifest.bad_models)
             finally:
                 for draft in drafts.values():
                     draft.unlink(missing_ok=True)

@@ -15,8 +15,10 @@ from fermwatch.contract.messages import Alarm, Event, Reading, epoch_seconds
 from fermwatch.store.blocks import Block
 from fermwatch.store.columns import Choices, Ints
 from fermwatch.store.history import History
+from fermwatch_device.errors import InputError
 from fermwatch_device.files.spreadsheet import safe_cell
 from fermwatch_device.samples import Floats
+from fermwatch_device.units import same_unit
 
 Texts = NDArray[np.object_]
 COLUMNS = (
@@ -68,6 +70,7 @@ def wide_csv(
     """A row for each second that has a reading, and a column for each quantity: a log to replay."""
     quantities = history.quantities(vessel)
     yield ",".join(["time", "batch", *quantities]) + newline
+    units: dict[str, str] = {}
     for first, until, blocks in history.reading_blocks(vessel, start, end):
         blocks.sort(key=lambda block: block.times[0])
         within = [(block.times >= first) & (block.times < until) for block in blocks]
@@ -77,12 +80,28 @@ def wide_csv(
         table[:, 0] = np.array(_times(seconds * 1000), object) + "Z"
         for block, rows, own in zip(blocks, within, times, strict=True):
             if (quantity := block.topic.rpartition("/")[2]) in quantities:
+                _check_unit(quantity, block, rows, units)
                 places = np.searchsorted(seconds, own)
                 table[places, 1] = _cells(block, ("batch",))[rows]
                 table[places, 2 + quantities.index(quantity)] = _numbers(
                     block.floats("value")[rows]
                 )
         yield "".join([",".join(row) + newline for row in table.tolist()])
+
+
+def _check_unit(
+    quantity: str, block: Block, rows: NDArray[np.bool_], units: dict[str, str]
+) -> None:
+    """A column cannot hold two units. `units` has each quantity's first, and gains this one's."""
+    valued = rows & ~np.isnan(block.floats("value"))
+    stated = _cells(block, ("unit",))[valued]
+    for unit in filter(None, dict.fromkeys(stated)):
+        if not same_unit(first := units.setdefault(quantity, unit), unit):
+            [when] = _times(block.times[valued][stated == unit][:1])
+            raise InputError(
+                f"{quantity} changes from {first} to {unit} at {when}Z, and one column cannot hold "
+                "both. Export each side with --until and --since, or leave out --wide"
+            )
 
 
 def rows_csv(rows: Iterable[Sequence[object]], newline: str = "\n") -> Iterator[str]:

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing
+from importlib.resources import files
 
 import pytest
 
@@ -11,6 +12,8 @@ from fermwatch.store import backup, restoring
 from fermwatch.store.folder import evidence, exclusive, leave_note
 from rig.archive import fill
 from rig.commands import fermwatch
+
+OD_MODEL = files("fermwatch.demo") / "models" / "od.onnx"
 
 
 @pytest.fixture
@@ -50,6 +53,19 @@ def test_nightly_backups_keep_the_last_one_from_before_the_harm(config, tmp_path
         backup.back_up(config, output)
     assert [path.read_bytes() for path in tmp_path.glob("node.zip.*")] == [sound]
     assert restoring.restore(output, config.path).harmed
+
+
+def test_a_model_that_was_cut_is_named_and_costs_no_good_backup(config, tmp_path):
+    config.path.write_text(config.path.read_text() + 'models = ["od.onnx"]\n')
+    (tmp_path / "od.onnx").write_bytes(OD_MODEL.read_bytes())
+    fermwatch("backup", "-o", "node.zip", cwd=tmp_path)
+    sound = (tmp_path / "node.zip").read_bytes()
+    os.truncate(tmp_path / "od.onnx", 5000)
+    for _ in range(2):
+        said = fermwatch("backup", "-o", "node.zip", cwd=tmp_path, code=2).stderr
+    assert "od.onnx does not load" in said
+    assert [path.read_bytes() for path in tmp_path.glob("node.zip.*")] == [sound]
+    assert "od.onnx does not load" in fermwatch("restore", "node.zip", cwd=tmp_path).stdout
 
 
 def test_an_export_says_if_the_history_was_harmed(config, tmp_path):

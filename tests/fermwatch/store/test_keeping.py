@@ -235,3 +235,20 @@ def test_exports_give_each_row_the_batch_that_stands(tmp_path, compacted):
     assert [row["batch"] or None for row in wide] == expected
     assert [row["batch"] or None for row in long if row["kind"] == "reading"] == expected
     assert [row["batch"] for row in long if row["status"] == "UNACK"] == ["B1"]
+
+
+def test_a_wide_export_never_puts_two_units_in_one_column(tmp_path):
+    gauge = """[[vessels.v.instruments]]
+    driver = "modbus"
+    port = "a"
+    registers.pressure = { address = 0, type = "int16", unit = "bar" }"""
+    machine = Machine(tmp_path, gauge)
+    for unit, value in (("bar", 1.0), ("psi", 14.5)):
+        machine.reload(gauge.replace("bar", unit))
+        machine.true += 60
+        machine.node.receive(machine.vessel, "modbus", (Sample("pressure", value),))
+        machine.node.flush(machine.node.now(), sync=True)
+    with machine.history() as history:
+        with pytest.raises(InputError, match="pressure changes from bar to psi at "):
+            list(wide_csv(history, "v", 0, 2e9))
+        assert "".join(wide_csv(history, "v", machine.true - 1, 2e9)).endswith(",14.5\n")
