@@ -7,6 +7,7 @@ the batch's start to 1 at its last gravity, so that the same curves serve an ale
 from collections.abc import Sequence
 from functools import cache
 from random import Random
+from statistics import NormalDist
 
 import numpy as np
 
@@ -52,10 +53,20 @@ def finishing_age(
     ahead = np.geomspace(*AHEAD)
     left = original * height[drawn, None] * (1 - _shapes(ahead, _library()[:, drawn]))
     finish = ahead[np.minimum((left > LEFT).sum(axis=1), len(ahead) - 1)]
-    normal = Random(1).gauss  # numpy's `random`, `unique` and `quantile` would cost a node 4 MB
-    finish = np.sort(span * finish * np.exp([SURPRISE * normal() for _ in range(DRAWS)]))
+    finish = np.sort(span * finish * _surprises())
     value, lower, upper = (float(finish[int(share * DRAWS)]) for share in (0.5, 0.025, 0.975))
     return value, lower, upper
+
+
+@cache
+def _surprises() -> Floats:
+    """Even quantiles, shuffled. Random draws would give every forecast the same small bias.
+
+    numpy's `random`, like its `unique` and `quantile`, would cost a node some MB.
+    """
+    logs = [NormalDist(0, SURPRISE).inv_cdf((n + 0.5) / DRAWS) for n in range(DRAWS)]
+    Random(1).shuffle(logs)
+    return np.exp(logs)
 
 
 def _shapes(times: Floats, library: Floats) -> Floats:
