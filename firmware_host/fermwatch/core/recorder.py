@@ -19,6 +19,7 @@ from fermwatch_device.status import OFF_SPEC
 
 SAME_TIME = 1.0  # seconds by which a sample may precede the batch that it is entered with
 MAX_RESULTS = 200  # of each quantity. The history keeps them all
+MAX_TOTALS = 50  # most are of the last few minutes, and are never asked for again
 _NO_LIMITS = Limits()
 _NO_BAND: Band = math.inf, -math.inf
 
@@ -172,8 +173,12 @@ class Facts:
         marks = [lot.arrived for lot in contents.lots] + [result.at for result in saved.results]
         marks += [contents.started + (each.ended or 0.0) for each in contents.cool_downs.values()]
         for each in saved.traces.values():
+            spans = len(each.spans)
             each.tidy(keep_from, marks)
-        self._totals.clear()
+            if len(each.spans) < spans:
+                self._totals.clear()
+        if len(self._totals) > MAX_TOTALS:
+            self._totals.clear()
 
     def add_downtime(self, downtime: Downtime) -> None:
         saved, contents = self._saved, self._saved.contents

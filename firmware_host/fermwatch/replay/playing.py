@@ -4,8 +4,10 @@ import logging
 import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import repeat
 from secrets import token_hex
 
+import numpy as np
 from msgspec.structs import replace
 
 from fermwatch.config.kinds import DEFAULTS
@@ -167,10 +169,14 @@ def _rows(recorded: RecordedLog, played: Collection[str]) -> Iterator[Row]:
         part = slice(start, start + ROWS_AT_ONCE)
         times = recorded.times[part].tolist()
         batches = recorded.batches[part] if recorded.batches else [ONE_BATCH] * len(times)
-        columns = [
-            [None if math.isnan(v) else Reading(quantity, v) for v in values[part].tolist()]
-            for quantity, values in recorded.columns.items()
-            if quantity in played
-        ]
-        for time, batch, *readings in zip(times, batches, *columns, strict=True):
-            yield time, batch, tuple(filter(None, readings))
+        values = {q: recorded.columns[q][part] for q in recorded.columns if q in played}
+        columns = [map(Reading, repeat(q), column.tolist()) for q, column in values.items()]
+        samples: Iterable[tuple[Reading, ...]]
+        samples = zip(*columns, strict=True) if columns else repeat((), len(times))
+        if any(np.isnan(column).any() for column in values.values()):
+            samples = map(_without_gaps, samples)
+        yield from zip(times, batches, samples, strict=True)
+
+
+def _without_gaps(sample: tuple[Reading, ...]) -> tuple[Reading, ...]:
+    return tuple(each for each in sample if each.value is not None and not math.isnan(each.value))

@@ -20,7 +20,7 @@ STEP_RECOVERY = 1.05  # at each change, so that one oddly small change is soon f
 NOISY_PATIENCE = 2 * HOUR
 UNEVEN_STEPS = 1.5
 NOISY_SHARE = 0.25  # of recent changes; noise of 1.5 steps gives about this many uneven ones
-RECENT_CHANGES = 100  # so about thirty uneven changes are needed at first
+RECENT_CHANGES = 100.0  # so about thirty uneven changes are needed at first
 
 # A cycle may stop for good reasons, but a vessel then seldom stays within one step for long.
 CYCLING_PATIENCE = 12 * HOUR
@@ -85,9 +85,8 @@ def _is_frozen(state: FrozenState) -> bool:
 def _learn_noise(state: FrozenState, change: float) -> None:
     recovered = state.step * STEP_RECOVERY
     state.step = recovered if 0 < recovered < change else change
-    state.uneven_share -= state.uneven_share / RECENT_CHANGES
-    if abs(change - state.change) > UNEVEN_STEPS * state.step:
-        state.uneven_share += 1 / RECENT_CHANGES
+    uneven = 1.0 if abs(change - state.change) > UNEVEN_STEPS * state.step else 0.0
+    state.uneven_share += (uneven - state.uneven_share) / RECENT_CHANGES
     state.change = change
 
 

@@ -25,6 +25,7 @@ class AcidMonitor(Monitor):
         super().__init__(context)
         self._state, self._limits = self.restore(AcidState), context.wiring.limits["ph"]
         self._alarm = context.alarms.declare("ph_implausible")
+        self._lowest, self._fact_changes = 0.0, -1  # as of that count
 
     @classmethod
     def applies(cls, wiring: Wiring) -> bool:
@@ -35,9 +36,11 @@ class AcidMonitor(Monitor):
     def take_value(self, quantity: str, present: Present, now: Now) -> None:
         if (ph := present.estimate.value) is None:
             return
-        state, alarms = self._state, self.context.alarms
-        lowest = lowest_credible(self._limits, self.context.facts.baseline("ph"))
-        in_acid, active = ph < lowest, alarms.records[self._alarm].active
+        state, alarms, facts = self._state, self.context.alarms, self.context.facts
+        if self._fact_changes != facts.changes:
+            self._fact_changes = facts.changes
+            self._lowest = lowest_credible(self._limits, facts.baseline("ph"))
+        in_acid, active = ph < self._lowest, alarms.records[self._alarm].active
         if in_acid == active and not state.changing.holding and not state.changing.seconds:
             return
         step, state.last = min(now.steady - state.last, present.expires - now.steady), now.steady
