@@ -211,6 +211,38 @@ def test_a_late_reply_never_passes_for_another_register(tmp_path):
     assert {sample for sample in b.of() if isinstance(sample, tuple)} == {right}
 
 
+class RepeatingBus(ModbusBus):
+    """Sends a reply again while the sensor works on the next one, as a radio link may."""
+
+    repeat_before = 0  # this request, counted from 1
+    _requests, _last = 0, b""
+
+    def receive(self, data):
+        self._requests += 1
+        if self._requests == self.repeat_before:
+            self.send(self._last)
+        super().receive(data)
+
+    def send(self, data):
+        self._last = data
+        super().send(data)
+
+
+@pytest.mark.parametrize(
+    ("values", "repeat_before"), [((1, 2, 3), 2), ((1, 2, 3), 4), ((1, 1, 3), 2), ((0, 0, 0), 3)]
+)
+def test_a_repeated_reply_never_passes_for_another_register(tmp_path, values, repeat_before):
+    registers = {name: Register(at, "int16") for at, name in enumerate("abc")}
+    truth = dict(zip(registers, values, strict=True))
+    with RepeatingBus(tmp_path / "bus", {1: MappedSensor(registers, truth.get)}) as bus:
+        bus.reply_time, bus.repeat_before = 0.2, repeat_before
+        with Bench(tmp_path, instrument("modbus", bus.path, registers=registers, timeout=1)) as b:
+            for _ in range(2):
+                b.reading()
+    right = tuple(Reading(*item) for item in truth.items())
+    assert {sample for sample in b.of() if isinstance(sample, tuple)} == {right}
+
+
 def test_pymodbus_agrees_with_the_emulators(tmp_path):
     mapped = MappedSensor(SUPMEA, {"temperature": -1.5, "ph": 7}.get)
     sensors = {1: ArcSensor(lambda: 4.25, lambda: 30), 2: mapped}

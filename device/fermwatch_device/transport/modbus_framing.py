@@ -4,6 +4,8 @@ Both take and give a PDU, which is a function code and its data.
 """
 
 import struct
+import time
+from collections import deque
 from itertools import count
 
 from fermwatch_device.errors import InstrumentError
@@ -18,6 +20,7 @@ _GAP_BYTES, _SHORTEST_GAP = 3.5, 0.00175  # the silence before an RTU frame, and
 _SHORTEST = 5  # bytes in the shortest RTU reply, an exception
 _AROUND_PDU = 3  # bytes: an RTU frame's address and CRC
 _AFTER_NOISE = 0.02  # seconds of silence that show a garbled reply to be over
+_REPLIES_TIMED = 16  # the latest, which show how long the device may take
 _HEADER = struct.Struct(">HHHB")  # of Modbus TCP: transaction, protocol (0), length, address
 _LONGEST = 254  # that the length in such a header may be
 _transactions = count()
@@ -31,9 +34,28 @@ class Rtu:
     def __init__(self, line: Line, address: int, timeout: float, echo: bool) -> None:
         self._line, self._address, self._timeout, self._echo = line, address, timeout, echo
         self._byte_time = _BITS_PER_BYTE / line.settings.baud
-        self._sent = self._heard = b""
+        self._sent = self._heard = self._last_reply = b""
+        self._reply_times: deque[float] = deque(maxlen=_REPLIES_TIMED)
 
     def exchange(self, request: bytes, reply_size: int) -> bytes:
+        start = time.monotonic()
+        reply = self._send_and_read(request, reply_size)
+        self._reply_times.append(time.monotonic() - start)
+        if reply == self._last_reply:
+            self._check_for_repeat()
+        self._last_reply = reply
+        return reply
+
+    def garbled(self) -> InstrumentError:
+        self._line.discard(_AFTER_NOISE)
+        return self._explained(GARBLED)
+
+    def _check_for_repeat(self) -> None:
+        """If this was only a copy of the last reply, the true one is still to come."""
+        if self._line.discard(min(2 * max(self._reply_times), self._timeout), GLITCHES):
+            raise InstrumentError("A reply came twice: check the radio link or the repeater")
+
+    def _send_and_read(self, request: bytes, reply_size: int) -> bytes:
         frame = bytes([self._address]) + request
         self._sent, self._heard = frame + _crc(frame).to_bytes(2, "little"), b""
         self._line.discard(max(_GAP_BYTES * self._byte_time, _SHORTEST_GAP))
@@ -48,10 +70,6 @@ class Rtu:
         if _crc(self._heard) or self._heard[0] != self._address:  # with its own CRC, a frame's is 0
             raise self.garbled()
         return self._heard[1:-2]
-
-    def garbled(self) -> InstrumentError:
-        self._line.discard(_AFTER_NOISE)
-        return self._explained(GARBLED)
 
     def _read_start(self) -> bytes:
         """The first bytes of a frame, after a few glitches at most."""
