@@ -44,6 +44,8 @@ def import_(
     named = f", as {', '.join(done.batches)}" if done.batches else ""
     repeats = f". {done.repeats} were in the history already" if done.repeats else ""
     print(f"Imported {done.readings} readings into {vessel}{named}{repeats}")
+    if done.differing:
+        print(f"For {done.differing} of those, the history has another value, and keeps it")
     if done.readings:
         print(f"To take them out again: fermwatch unimport {done.id}")
 

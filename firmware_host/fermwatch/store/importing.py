@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from fermwatch.config.kinds import DEFAULTS
 from fermwatch.config.node import Config
 from fermwatch.contract.messages import (
     Batch,
@@ -31,7 +32,7 @@ from fermwatch.store.schema import DURABLE, FILE, pack
 from fermwatch.store.segments import read_journal
 from fermwatch.store.source import Source
 from fermwatch.store.standing import IMPORTED
-from fermwatch_device.durations import MINUTE
+from fermwatch_device.durations import MINUTE, spoken
 from fermwatch_device.errors import InputError
 from fermwatch_device.status import CODE, Status
 
@@ -45,6 +46,7 @@ class Imported:
     id: str
     readings: int = 0
     repeats: int = 0  # that the history had already
+    differing: int = 0  # those of the repeats for which it has another value
     batches: list[str] = field(default_factory=list)
 
 
@@ -62,7 +64,8 @@ def import_log(
     with changing(config.state_dir) as db:
         if not retention.room_for_import(db, config, len(log.times) * len(log.columns)):
             raise InputError("it would not fit: raise `history.max_mb`, or free the disk")
-        return _Import(db, History(Source(db, journal)), config, vessel, log, units).run(batch)
+        history = History(Source(db, journal))
+        return _Import(db, history, config, vessel, log, units).run(batch, now)
 
 
 class _Import:
@@ -80,10 +83,14 @@ class _Import:
         self.times = np.rint(log.times * 1000).astype(np.int64)
         lowest = (database.one(db, f"SELECT min(id) FROM {t}") or 0 for t in ("records", "blocks"))
         self.ids, self.seq = count(min(0, *lowest) - 1, -1), 0
+        self.done = Imported(self.epoch)
+        self.longest_life = max(each.pitching.max_age for each in config.vessels.values())
 
-    def run(self, default_name: str) -> Imported:
-        done, known = Imported(self.epoch), self.history.batches(self.vessel)
+    def run(self, default_name: str, now: float) -> Imported:
+        done, known = self.done, self.history.batches(self.vessel)
         new = {quantity: self._new_rows(quantity) for quantity in self.log.columns}
+        if DEFAULTS[self.settings.kind].stores_yeast:
+            self._refuse_yeast_in_use(known, np.any(list(new.values()), axis=0), now)
         done.readings = sum(int(rows.sum()) for rows in new.values())
         given = sum(int(np.isfinite(values).sum()) for values in self.log.columns.values())
         done.repeats = given - done.readings
@@ -123,7 +130,25 @@ class _Import:
                 f"{timestamp(min(differing)[0])}. Check the vessel, the unit and --zone. "
                 "If the earlier one is wrong, take it out with `fermwatch unimport`"
             )
-        return np.isfinite(values) & ~np.isin(seconds, theirs)
+        repeated = np.isfinite(values) & np.isin(seconds, theirs)
+        kept = set(zip(theirs.tolist(), stored.value.round(1).tolist(), strict=True))
+        offered = zip(seconds[repeated].tolist(), values[repeated].round(1).tolist(), strict=True)
+        self.done.differing += sum(pair not in kept for pair in offered)
+        return np.isfinite(values) & ~repeated
+
+    def _refuse_yeast_in_use(self, known: list[Batch], new: NDArray[np.bool_], now: float) -> None:
+        """The verdict rests on what the daemon saw, so it would call yeast fit against this log."""
+        times, imported = self.log.times[new], self._imported_batch_ids()
+        for batch in known:
+            since, until = span(batch)
+            may_be_in_use = batch.id not in imported and until > now - self.longest_life
+            if may_be_in_use and ((times >= since) & (times <= until)).any():
+                raise InputError(
+                    f"it has readings of batch {batch.batch!r}, whose yeast may still be in use, "
+                    "and the verdict on that yeast would not take them in. If the log shows a "
+                    "fault, enter its worst value with `fermwatch lab ... --at TIME`. "
+                    f"Import it when the batch has been over for {spoken(self.longest_life)}"
+                )
 
     def _stretches(self, default_name: str) -> list[tuple[str, slice]]:
         found, start = [], 0

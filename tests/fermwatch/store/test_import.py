@@ -154,3 +154,26 @@ def test_a_batch_that_was_mended_goes_with_its_import(tmp_path):
     with pi.history() as history:
         assert not history.batches("v")
     pi.close()
+
+
+@pytest.mark.parametrize(("ended", "code"), [(None, 2), (6, 2), (8, 0)])
+def test_no_readings_are_hidden_from_the_verdict_on_yeast_in_use(tmp_path, ended, code):
+    start = time.time() - 86400 * (ended or 0) - 3 * 3600
+    pi = Machine(tmp_path, f'kind = "storage"\n{PROBES}', start=start)
+    pi.do("start_batch", name="Y4")
+    pi.run(60)
+    if ended:
+        pi.do("end_batch")
+    pi.close()
+    rows = (f"{timestamp(start + 90 + 60 * minute)},30\n" for minute in range(30))
+    (tmp_path / "gap.csv").write_text("time,temperature (°C)\n" + "".join(rows))
+    done = fermwatch("import", "v", "gap.csv", "--batch", "Y4", cwd=tmp_path, code=code)
+    assert ("may still be in use" in done.stderr) == bool(code)
+
+
+def test_an_import_says_how_many_of_its_values_the_history_contradicts(tmp_path):
+    (tmp_path / "fermwatch.toml").write_text(CONFIG)
+    write_log(log := tmp_path / "log.csv", range(17))
+    fermwatch("import", "fv1", "log.csv", cwd=tmp_path)
+    log.write_text(log.read_text().replace("20.3", "25.3").replace("20.4", "25.4"))
+    assert "For 2 of those" in fermwatch("import", "fv1", "log.csv", cwd=tmp_path).stdout
