@@ -6,7 +6,14 @@ from msgspec.structs import replace
 
 from fermwatch.config.vessel import Limits
 from fermwatch.core.facts import trace
-from fermwatch.core.facts.baseline import Baseline, Bounds, bounds_of, can_be_baseline, is_beyond
+from fermwatch.core.facts.baseline import (
+    Baseline,
+    Bounds,
+    bounds_of,
+    can_be_baseline,
+    is_beyond,
+    lowest_credible,
+)
 from fermwatch.core.facts.cool_down import FILLING, CoolDown
 from fermwatch.core.facts.past import Course, LabResult, Lot, PresentStay
 from fermwatch.core.facts.trace import Band, RunningTotal, Trace
@@ -29,6 +36,7 @@ class Facts:
         self._vessel, self._wiring, self._saved = vessel, wiring, saved
         self._usual: dict[str, Band] = {}  # for each quantity that has a trace
         self._bounds: dict[str, Bounds] = {}
+        self._lowest: dict[tuple[str, bool], float] = {}
         self._learnt: set[str] = set()  # quantities whose cool-down and baseline are settled
         self._planned: dict[str, Bounds] = {}
         self._totals: dict[tuple[str, float], RunningTotal] = {}  # void once a trace is rewritten
@@ -112,6 +120,13 @@ class Facts:
             bounds = self._bounds[quantity] = bounds_of(limits, self.baseline(quantity))
             bounds |= self._planned.get(quantity, {})
         return bounds
+
+    def lowest_credible(self, quantity: str, in_acid: bool) -> float:
+        if (lowest := self._lowest.get((quantity, in_acid))) is None:
+            limits = self._wiring.limits.get(quantity, _NO_LIMITS)
+            lowest = lowest_credible(limits, self.baseline(quantity), in_acid)
+            self._lowest[quantity, in_acid] = lowest
+        return lowest
 
     def plan(self, limits: dict[str, Bounds], changing: set[str]) -> None:
         """A profile's limits go over the vessel's own. `changing` quantities are meant to move."""
@@ -203,6 +218,7 @@ class Facts:
 
     def _changed(self) -> None:
         self._bounds.clear()
+        self._lowest.clear()
         self.changes += 1
 
     def _learn(self, quantity: str, age: float, value: float) -> None:

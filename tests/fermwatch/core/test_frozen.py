@@ -86,6 +86,13 @@ def test_it_ends_with_a_change_and_a_second_freeze_is_found_as_soon():
     assert found[found >= 30][0] == pytest.approx(32, abs=0.1)
 
 
+@pytest.mark.parametrize(("twitch", "found"), [(10.7, [22.7]), (11.9, [23.9])])
+def test_a_last_twitch_does_not_hide_it(twitch, found):
+    values = stuck(HOURS, sensed(np.full(HOURS.size, 2.5), 0.02, 0.001), 10)
+    values[twitch <= HOURS] += 0.001
+    assert frozen_at(HOURS, values)[:1] == pytest.approx(found, abs=0.1)
+
+
 @given(st.lists(st.tuples(st.floats(-1e9, 1e9), st.floats(-1e12, 1e12))))
 def test_any_readings_leave_a_state_that_can_be_saved(readings):
     state = FrozenState()

@@ -240,3 +240,29 @@ def test_a_slow_rise_condemns_the_yeast_of_a_sour_beer(tmp_path, given, verdict)
     assert tank.run(90, temperature=3, ph=3.3).said(Verdict)[-1].verdict == verdict
     tank.run(480, temperature=3, ph=lambda m: 3.3 + m / 600)
     assert tank.said(Verdict)[-1].verdict == "do_not_pitch"
+
+
+@pytest.mark.parametrize("level", [3.55, 3.59])
+def test_noise_does_not_lift_a_probe_out_of_weak_sanitiser(brink, level):
+    brink.run(600, temperature=3, ph=4.2).run(900, temperature=3, ph=noise(level, 0.02))
+    assert brink.state("ph_implausible") == "UNACK"
+    assert brink.run(60, temperature=3, ph=4.2).raised() == ["ph_implausible"]
+    assert brink.vessel.facts.baseline("ph") == 4.2
+
+
+@pytest.mark.parametrize(("before", "acid"), [(600, 2.5), (1800, 3.3), (0, 3.3)])
+def test_a_probe_that_comes_back_from_sanitiser_is_not_drifting(tmp_path, before, acid):
+    tank = Tank(tmp_path)
+    tank.do(StartBatch(name="G4"))
+    tank.run(before, temperature=3, ph=noise(4.2, 0.005))
+    tank.run(360, temperature=3, ph=noise(acid, 0.005))
+    tank.run(1500, temperature=3, ph=noise(4.2, 0.005))
+    assert "ph_drift" not in tank.raised()
+    tank.run(480, temperature=3, ph=lambda minute: 4.2 + minute / 2400)
+    assert "ph_drift" in tank.raised()
+
+
+def test_the_verdict_says_that_its_thermometer_has_stopped_moving(brink):
+    brink.run(60, temperature=2.1, ph=4.2).lab("temperature", 2.2)
+    assert "has shown" not in brink.run(23 * 60, temperature=2.5, ph=4.2).said(Verdict)[-1].reasons
+    assert "only 2.5 °C" in brink.run(5 * 60, temperature=2.5, ph=4.2).said(Verdict)[-1].reasons

@@ -129,7 +129,7 @@ class Crop:
                 not all(0.9 < t < 3.6 for t in seen[-15:])
             ),
             r"There is no (?:temperature|pH) reading": lambda: not self.seen[-1],
-            r"There is no pH reading from the start to judge by": lambda: sum(self.seen) < 7,
+            r"The pH at the start is not known yet": lambda: sum(self.seen) < 7,
             r"Its pH at the start is not known": lambda: not any(self.seen[:120]),
             r"pH is under its limit of (.+)": lambda limit: (
                 self.ph[-1] < float(limit) + 0.03 and abs(float(limit) - self.beer - 0.3) < 0.08

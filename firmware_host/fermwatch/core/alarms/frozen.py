@@ -21,6 +21,7 @@ NOISY_PATIENCE = 2 * HOUR
 UNEVEN_STEPS = 1.5
 NOISY_SHARE = 0.25  # of recent changes; noise of 1.5 steps gives about this many uneven ones
 RECENT_CHANGES = 100.0  # so about thirty uneven changes are needed at first
+LAST_TWITCH = 3 * HOUR  # after its noise has stopped, for which a dying sensor may still move
 
 # A cycle may stop for good reasons, but a vessel then seldom stays within one step for long.
 CYCLING_PATIENCE = 12 * HOUR
@@ -42,6 +43,7 @@ class FrozenState(Struct):
     extreme: float = 0.0  # the furthest value since the last turn
     turned: float = 0.0  # the time of that turn
     turns: int = 0  # in a row, with no long wait between them
+    noise_ended: float | None = None  # when it last went from noise into a telling rest
 
 
 def frozen_for(state: FrozenState, t: float, value: float) -> float | None:
@@ -56,6 +58,8 @@ def frozen_for(state: FrozenState, t: float, value: float) -> float | None:
         state.extreme = value
     else:
         if state.rest >= TELLING_REST and not _is_frozen(state):
+            if state.uneven_share >= NOISY_SHARE:
+                state.noise_ended = state.since
             state.uneven_share, state.turns = 0.0, 0
         _learn_noise(state, abs(value - state.value))
         _learn_cycle(state, t, value)
@@ -79,7 +83,8 @@ def _is_frozen(state: FrozenState) -> bool:
     if state.uneven_share >= NOISY_SHARE:
         return True
     was_cycling = state.turns >= MIN_TURNS and state.since - state.turned <= MAX_BETWEEN_TURNS
-    return was_cycling and state.rest >= CYCLING_PATIENCE
+    was_noisy = state.noise_ended is not None and state.since - state.noise_ended <= LAST_TWITCH
+    return (was_cycling or was_noisy) and state.rest >= CYCLING_PATIENCE
 
 
 def _learn_noise(state: FrozenState, change: float) -> None:

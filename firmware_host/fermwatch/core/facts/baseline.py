@@ -17,6 +17,7 @@ LEARNING = 30 * MINUTE  # it is the median of this long
 STEP = 2 * MINUTE  # between the values that are kept for that
 MIXING = 2 * HOUR  # for which what was in the vessel may still be mixing with the batch
 LEAP = 2  # times `rise`: a change that slurry makes neither downwards nor in minutes
+WAY_BACK = 0.25  # from acid to the baseline, at which the probe is in slurry again
 
 
 class Baseline(Struct):
@@ -31,11 +32,13 @@ class Baseline(Struct):
     lower_since: float = 0.0
     higher: int = 0  # values in a row that are a leap above it
     last_near: float = 0.0  # the age at the last value that had not risen from it
+    in_acid: bool = False  # at the last value
 
     def take(self, limits: Limits, age: float, value: float) -> None:
         if self.first is None:
             self.first = age
-        if not can_be_baseline(limits, value) or value < lowest_credible(limits, self.value):
+        self.in_acid = value < lowest_credible(limits, self.value, self.in_acid)
+        if self.in_acid or not can_be_baseline(limits, value):
             return
         if self.entered is None:
             if self.value is not None and age > self.first and value >= self.value + _rise(limits):
@@ -94,14 +97,18 @@ def may_be_acid(limits: Limits, value: float) -> bool:
     return limits.baseline_low is not None and value < limits.baseline_low + LEAP * _rise(limits)
 
 
-def lowest_credible(limits: Limits, baseline: float | None) -> float:
-    """Under this, the probe is in acid, and not in the batch that began at `baseline`."""
+def lowest_credible(limits: Limits, baseline: float | None, in_acid: bool = False) -> float:
+    """Under this, the probe is in acid, and not in the batch that began at `baseline`.
+
+    A probe that is `in_acid` must come a part of the way back, so that noise does not end that.
+    """
     if limits.baseline_low is None:
         return -math.inf
     if baseline is None:
         return limits.baseline_low
     leap = LEAP * _rise(limits)
-    return round(max(limits.baseline_low, min(baseline - leap, limits.baseline_low + leap)), 9)
+    lowest = max(limits.baseline_low, min(baseline - leap, limits.baseline_low + leap))
+    return round(lowest + WAY_BACK * (baseline - lowest) if in_acid else lowest, 9)
 
 
 def bounds_of(limits: Limits, baseline: float | None) -> Bounds:

@@ -3,7 +3,6 @@
 from msgspec import Struct, field
 
 from fermwatch.core.delay import Delay
-from fermwatch.core.facts.baseline import lowest_credible
 from fermwatch.core.monitor import BatchChange, Context, Monitor
 from fermwatch.core.now import Now
 from fermwatch.core.pitching.ph import ELSEWHERE
@@ -25,7 +24,6 @@ class AcidMonitor(Monitor):
         super().__init__(context)
         self._state, self._limits = self.restore(AcidState), context.wiring.limits["ph"]
         self._alarm = context.alarms.declare("ph_implausible")
-        self._lowest, self._fact_changes = 0.0, -1  # as of that count
 
     @classmethod
     def applies(cls, wiring: Wiring) -> bool:
@@ -37,10 +35,8 @@ class AcidMonitor(Monitor):
         if (ph := present.estimate.value) is None:
             return
         state, alarms, facts = self._state, self.context.alarms, self.context.facts
-        if self._fact_changes != facts.changes:
-            self._fact_changes = facts.changes
-            self._lowest = lowest_credible(self._limits, facts.baseline("ph"))
-        in_acid, active = ph < self._lowest, alarms.records[self._alarm].active
+        active = alarms.records[self._alarm].active
+        in_acid = ph < facts.lowest_credible("ph", active)
         if in_acid == active and not state.changing.holding and not state.changing.seconds:
             return
         step, state.last = min(now.steady - state.last, present.expires - now.steady), now.steady

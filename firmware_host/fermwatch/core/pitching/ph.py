@@ -51,7 +51,7 @@ def _coverage(evidence: Evidence, limits: Limits, quiet: bool) -> Iterator[Findi
     elif value is not None and _is_elsewhere(limits, course, value, quiet):
         yield Finding("unknown", "ph odd", f"pH {value:.2f} is not that of yeast slurry")
     elif course.baseline is None and (limits.rise or limits.rise_high):
-        yield Finding("unknown", "no ph", "There is no pH reading from the start to judge by")
+        yield Finding("unknown", "no ph", "The pH at the start is not known yet")
     elif first and first.learnt and first.baseline and may_be_acid(limits, first.baseline):
         reason = f"pH began at {first.baseline:.2f}: the probe may be in sanitiser"
         yield Finding("fit" if evidence.count else "test_first", "ph low", reason)

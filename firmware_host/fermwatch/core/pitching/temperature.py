@@ -147,10 +147,12 @@ def _gaps(evidence: Evidence, high: float) -> Iterator[Finding]:
 
 
 def _unvaried(evidence: Evidence) -> Iterator[Finding]:
-    """A coarse thermometer in a steady tank cannot be told from one that never worked."""
-    found = evidence.exposure(_T, evidence.lot.born)
-    if len(found) == 1 and sum(found.values()) >= DAY and not evidence.lot.results(_T):
-        reason = f"The thermometer has shown only {min(found):g} °C, so check it by hand"
+    """A coarse thermometer in a steady tank cannot be told from one that has stopped."""
+    since = evidence.now - DAY
+    if evidence.lot.born > since or any(each.at > since for each in evidence.lot.results(_T)):
+        return
+    if len(found := evidence.exposure(_T, since)) == 1:
+        reason = f"For a day the thermometer has shown only {min(found):g} °C, so check it by hand"
         yield Finding("fit", "unvaried", reason)
 
 

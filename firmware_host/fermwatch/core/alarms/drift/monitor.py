@@ -16,6 +16,7 @@ from fermwatch_device.durations import spoken
 
 class DriftStates(Struct):
     quantities: dict[str, DriftState] = {}
+    entered: dict[str, float | None] = {}  # each baseline's, when its state was begun
 
 
 class DriftMonitor(Monitor):
@@ -23,7 +24,8 @@ class DriftMonitor(Monitor):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._states = self.restore(DriftStates).quantities
+        saved = self.restore(DriftStates)
+        self._states, self._entered = saved.quantities, saved.entered
         self.follows = self._settings = context.wiring.settings.drift
         self._alarms = {q: context.alarms.declare(f"{q}_drift") for q in self._settings}
 
@@ -39,6 +41,12 @@ class DriftMonitor(Monitor):
             self._states.pop(quantity, None)
             alarms.clear(alarm, now)
             return
+        if baseline := self.context.saved.contents.baselines.get(quantity):
+            if baseline.in_acid or value < facts.lowest_credible(quantity, in_acid=False):
+                return  # or the probe's return to the slurry would be a rise
+            if self._entered.setdefault(quantity, baseline.entered) != baseline.entered:
+                self._entered[quantity] = baseline.entered
+                self._states.pop(quantity, None)
         if quantity not in self._states:
             self._states[quantity] = DriftState()
         bounds, settings = facts.bounds(quantity), self._settings[quantity]
