@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fermwatch.cli.arguments import WHEN, VesselArgument, read_time
-from fermwatch.cli.remote import ConfigOption, find_config
+from fermwatch.cli.remote import ConfigOption, find_config, find_node
 from fermwatch.contract.messages import timestamp
 from fermwatch.store.folder import check_output, evidence
 from fermwatch.store.history import History, open_history, pairing_window, span
@@ -44,7 +44,7 @@ def history(
         raise InputError("give only one of --wide, --spectra and --events")
     if not vessel and (batch or wide or spectra):
         raise InputError("--batch, --wide and --spectra need a vessel")
-    node, newline, left_out = find_config(config), newline_for(output), list[str]()
+    node, newline, left_out = find_node(config), newline_for(output), list[str]()
     check_output(output, node)
     with open_history(node.state_dir) as stored:
         if vessel:

@@ -55,12 +55,19 @@ class ConnectionOptions(NamedTuple):
             return own, None
         try:
             if self.config or (not self.broker and any(usual.exists() for usual in USUAL)):
-                found = find_config(self.config)
+                found = self._node_config()
                 url, ca_file = self.broker or found.mqtt.url, self.ca_file or found.mqtt.ca_file
                 return replace(found.mqtt, url=url, ca_file=ca_file), found.node
             return BrokerSettings(self.broker or BrokerSettings().url, ca_file=self.ca_file), None
         except ValueError as error:
             raise InputError(str(error), "--broker") from None
+
+    def _node_config(self) -> "Config":
+        try:
+            return find_node(self.config)
+        except InputError as error:
+            cause = f"{error.cause}. To reach the node without this file, give only --broker URL"
+            raise InputError(cause, error.file, error.place) from None
 
     def checked_node(self) -> str | None:
         if self.node and not re.fullmatch(NAME, self.node):
@@ -87,10 +94,21 @@ class ConnectionOptions(NamedTuple):
 def find_config(path: Path | None) -> "Config":
     from fermwatch.config.loading import load_config  # brings numpy, which --broker spares
 
+    return load_config(_config_path(path))
+
+
+def find_node(path: Path | None) -> "Config":
+    """It has no vessels, so that a slip in one does not keep anybody from a running daemon."""
+    from fermwatch.config.loading import load_without_vessels
+
+    return load_without_vessels(_config_path(path))
+
+
+def _config_path(path: Path | None) -> Path:
     found = path or next((usual for usual in USUAL if usual.exists()), None)
     if found is None:
         raise InputError(f"there is no {USUAL[0]} here: name the node's config with --config")
-    return load_config(found)
+    return found
 
 
 def with_connection(verb: Callable[..., None]) -> Callable[..., None]:

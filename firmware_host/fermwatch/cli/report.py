@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fermwatch.cli.arguments import WHEN, read_time
-from fermwatch.cli.remote import ConfigOption, find_config
+from fermwatch.cli.remote import ConfigOption, find_node
 from fermwatch.report.batch import batch_report
 from fermwatch.report.cellar import cellar_report
 from fermwatch.report.gathering import period
@@ -51,7 +51,7 @@ def report(
         raise InputError("it needs a vessel", "--batch")
     if output and output.suffix.lower() == ".pdf":
         raise InputError("a report is HTML: open it in a browser, and print that to PDF", output)
-    node, shown_zone, now = find_config(config), find_zone(zone), time.time()
+    node, shown_zone, now = find_node(config), find_zone(zone), time.time()
     scale = Scale(fahrenheit)
     with open_history(node.state_dir) as stored:
         if vessel:

@@ -4,6 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from fermwatch.config.broker import BrokerSettings
 from fermwatch.config.control import check_places
 from fermwatch.config.node import FORMAT, Config, HistorySettings
@@ -21,17 +23,26 @@ MAX_PORTS = 128  # pyserial holds five descriptors for each, and select() takes 
 
 def load_config(path: Path, home: Path | None = None) -> Config:
     """`home` is where the file belongs, if it is being read from somewhere else."""
+    return _ConfigReader(home or path).config(_read(path))
+
+
+def load_without_vessels(path: Path) -> Config:
+    """The node's name, broker and state folder, even if there is a mistake in a vessel."""
+    table = {k: v for k, v in _read(path).items() if k not in ("vessels", "profiles")}
+    return _ConfigReader(path).node(table)
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError("larger than a config may be, 1 MB")
-        table = tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise InputError(error.strerror or str(error), path) from None
     except UnicodeError:
         raise InputError("not UTF-8 text: save it as UTF-8", path) from None
     except (ValueError, RecursionError) as error:
         raise InputError(str(error), path) from None
-    return _ConfigReader(home or path).config(table)
 
 
 def default_vessel(kind: str) -> VesselSettings:
@@ -39,20 +50,9 @@ def default_vessel(kind: str) -> VesselSettings:
 
 
 class _ConfigReader(TableReader):
-    def config(self, table: dict[str, Any]) -> Config:
+    def node(self, table: dict[str, Any]) -> Config:
         if table.get("format", FORMAT) != FORMAT:
             raise InputError(f"this Fermwatch reads config format {FORMAT}", self.path, "format")
-        vessels = self.table(table.pop("vessels", {}), "vessels")
-        if not 1 <= len(vessels) <= MAX_VESSELS:
-            cause = f"a node has 1 to {MAX_VESSELS} vessels, each in a table [vessels.NAME]"
-            raise InputError(cause, self.path, "vessels")
-        for name in vessels:
-            self.check_name(name, "vessels", RESERVED)
-        reader = VesselReader(self.path, self.table(table.pop("profiles", {}), "profiles"))
-        tables = {name: self.table(vessel, f"vessels.{name}") for name, vessel in vessels.items()}
-        for name in tables:
-            with self.at(f"vessels.{name}.like"):
-                vessels[name] = with_shared(name, tables)
         config = self.record(
             {"state_dir": "state", **table},
             Config,
@@ -60,9 +60,25 @@ class _ConfigReader(TableReader):
             path=self.path.absolute(),
             mqtt=self.record(table.get("mqtt", {}), BrokerSettings, "mqtt"),
             history=self.record(table.get("history", {}), HistorySettings, "history"),
-            vessels={name: reader.vessel(v, f"vessels.{name}") for name, v in vessels.items()},
         )
         self.check_name(config.node, "node")
+        return config
+
+    def config(self, table: dict[str, Any]) -> Config:
+        vessels, profiles = table.pop("vessels", {}), table.pop("profiles", {})
+        node, vessels = self.node(table), self.table(vessels, "vessels")
+        if not 1 <= len(vessels) <= MAX_VESSELS:
+            cause = f"a node has 1 to {MAX_VESSELS} vessels, each in a table [vessels.NAME]"
+            raise InputError(cause, self.path, "vessels")
+        for name in vessels:
+            self.check_name(name, "vessels", RESERVED)
+        reader = VesselReader(self.path, self.table(profiles, "profiles"))
+        tables = {name: self.table(vessel, f"vessels.{name}") for name, vessel in vessels.items()}
+        for name in tables:
+            with self.at(f"vessels.{name}.like"):
+                vessels[name] = with_shared(name, tables)
+        read = {name: reader.vessel(vessel, f"vessels.{name}") for name, vessel in vessels.items()}
+        config = replace(node, vessels=read)
         self.check_renames(config)
         if len({each.connection() for each in config.instruments.values()} - {""}) > MAX_PORTS:
             raise InputError(f"a node has at most {MAX_PORTS} ports", self.path, "instruments")

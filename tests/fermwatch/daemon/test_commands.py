@@ -133,3 +133,14 @@ def test_a_backup_brings_a_node_back_elsewhere(cellar, listener, tmp_path_factor
     listener.wait(HIGH, state="ACKED")
     assert [row["od600"] for row in cellar.history("--wide")][-1] == "151.0"
     assert "150.0" in [row["value"] for row in cellar.history()]
+
+
+def test_a_slip_in_a_vessels_table_does_not_lock_the_operator_out(cellar, listener):
+    cellar.measure(150)
+    config = cellar.daemon.config
+    config.write_text(config.read_text() + "\n[vessels.fv1.limits.ph]\nhihg = 5\n")
+    assert "od600 150 is above" in cellar.cli("status").stdout
+    assert "Acknowledged" in cellar.cli("ack", "fv1").stdout
+    assert "150.0" in [row["value"] for row in cellar.history()]
+    config.write_text(config.read_text() + "[[[")
+    assert "--broker URL" in cellar.cli("status", code=2).stderr
