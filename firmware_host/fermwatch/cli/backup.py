@@ -64,5 +64,7 @@ def restore(
         print(f"Restored {place}, with its models. The backup holds no history")
         return
     print(f"Restored {place}, with its models and history")
+    print(f"The backup was made on {done.made}. Enter again whatever was entered since then")
+    print("Stored yeast needs a count before it is fit, and loops that heat or dose are stopped")
     if done.harmed:
         print("That history was harmed when the backup was made. An earlier one may hold more")

@@ -137,7 +137,8 @@ def _facts(crop: Crop) -> Iterator[str]:
         yield "UNKNOWN: its node is offline, or its verdict is stale"
         return
     if verdict.age_hours is not None:
-        yield f"{spoken(verdict.age_hours * HOUR)} old"
+        age = spoken(verdict.age_hours * HOUR) if verdict.age_hours >= 1 else "under an hour"
+        yield f"{age} old"
     said = in_words(verdict.verdict).upper()
     yield said if verdict.verdict == "fit" else f"{said}: {verdict.reasons}"
     if verdict.simulated:

@@ -131,6 +131,8 @@ class Batch(Message, kw_only=True):
     id: str | None = None  # it stays when the batch's name or start is mended
     kg: float | None = None  # of yeast in a storage vessel, if that is known
     ancestry: str = ""  # the moves that brought its yeast here, newest first, joined by "; "
+    top_up_from: str | None = None  # the vessel of the last top-up, while that can be undone
+    top_up_at: str | None = None
 
 
 class MendedBatch(Batch, kw_only=True):

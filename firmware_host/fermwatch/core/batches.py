@@ -150,6 +150,8 @@ def to_message(
         message.good, message.ph, message.kg = batch.good, batch.ph, batch.kg
         message.properties = ", ".join(f"{k}={v}" for k, v in batch.properties.items())
         message.ancestry = "; ".join(batch.ancestry)
+        if batch.top_up_at is not None and batch.ended is None:
+            message.top_up_from, message.top_up_at = batch.top_up_from, timestamp(batch.top_up_at)
     return message
 
 

@@ -93,7 +93,7 @@ def _signs_of_a_slip(
     else:
         used += ["dead_cells", "viability", "gravity"]
     if quantity not in used:
-        yield f"This vessel has no {quantity}, so it is only recorded"
+        yield f"It is on record, though no probe, model or limit here uses {quantity} yet"
         for meant in get_close_matches(quantity, used, 1):
             yield f"If you meant {meant}, mend it"
     elif wiring.kind.stores_yeast and vessel.saved.state != "in_use":

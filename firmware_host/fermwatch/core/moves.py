@@ -60,9 +60,8 @@ def move(
     step = f"{verb} {amount}{what} from {source.name} to {target.name}"
     crop.ancestry = [f"{timestamp(at)[:10]}: {step}", *crop.ancestry]
     if target.saved.running:
-        record = top_ups.top_up(target, crop, lots, now)
-        record.source, record.source_batch = source.name, crop.parent
-        record.emptied_source = _takes_all(source, command)
+        record = top_ups.top_up(source.name, target, crop, lots, now)
+        record.emptied_source, record.left_kg = _takes_all(source, command), _left(source, command)
         step += f", into batch {target.saved.running.name}"
     else:
         crop.name = _name(command, crop.name, others)
@@ -144,13 +143,21 @@ def _takes_all(source: Vessel, command: Move) -> bool:
     return command.kg is None or (batch is not None and command.kg == batch.kg)
 
 
+def _left(source: Vessel, command: Move) -> float | None:
+    """The kilograms that a draw leaves, if they are known."""
+    batch = source.saved.running
+    if not batch or batch.kg is None or command.kg is None:
+        return None
+    return round(batch.kg - command.kg, 6)
+
+
 def _take_from(source: Vessel, command: Move, now: Now) -> str:
     batch = source.saved.running
     if _takes_all(source, command):
         source.change_batch(EndBatch(ended=command.at) if batch else SetState(state="empty"), now)
         return f". {source.name} is now empty"
-    if not batch or batch.kg is None or command.kg is None:
+    if not batch or (left := _left(source, command)) is None:
         return ""
-    batch.kg = round(batch.kg - command.kg, 6)
+    batch.kg = left
     source.batch_changed(BatchChange("mended"), now)
     return f". {batch.kg:g} kg are left"

@@ -27,6 +27,8 @@ class BatchRecord(Struct, kw_only=True):
     kg: float | None = None
     parent: str | None = None  # the id of the batch that its yeast was moved from
     ancestry: list[str] = []  # newest first
+    top_up_from: str | None = None  # the vessel, for as long as that top-up can be undone
+    top_up_at: float | None = None
 
 
 class SavedVessel(Struct):

@@ -21,17 +21,19 @@ class TopUp(Struct):
     source: str = ""
     source_batch: str | None = None  # its id
     emptied_source: bool = False
+    left_kg: float | None = None  # in the source
     kg: float | None = None
     lots: int = 0  # that the target held before
     before: BatchRecord | None = None  # the target's batch
     after: BatchRecord | None = None
 
 
-def top_up(target: Vessel, crop: BatchRecord, lots: list[Lot], now: Now) -> TopUp:
-    """Gives the saved record, for the caller to fill in the source's side."""
+def top_up(source: str, target: Vessel, crop: BatchRecord, lots: list[Lot], now: Now) -> TopUp:
+    """Gives the saved record, for the caller to fill in what is left in the source."""
     batch, contents = target.saved.running, target.saved.contents
     assert batch
-    record = TopUp(kg=crop.kg, lots=len(contents.lots), before=replace(batch))
+    record = TopUp(source, crop.parent, kg=crop.kg, lots=len(contents.lots), before=replace(batch))
+    batch.top_up_from, batch.top_up_at = source, crop.started
     if target.wiring.kind.stores_yeast:
         contents.lots += lots
         batch.kg = None if batch.kg is None or crop.kg is None else batch.kg + crop.kg
@@ -66,14 +68,16 @@ def undo(source: Vessel, target: Vessel, now: Now) -> str:
     if last.source != source.name:
         raise ValueError(f"The last top-up of {target.name} was from {last.source}")
     del saved.monitors[SAVED_AS], saved.contents.lots[last.lots :]
-    drawn_from = batch.kg != last.after.kg
-    for field in ("strain", "generation", "kg", "parent", "ancestry"):
+    batch.top_up_from, batch.top_up_at = None, None
+    done = f"Undid the top-up of batch {batch.name} in {target.name} from {source.name}"
+    if batch.kg == last.after.kg:
+        batch.kg = last.before.kg
+    else:
+        done += _forget_weight(batch, target.name)
+    for field in ("strain", "generation", "parent", "ancestry"):
         if getattr(batch, field) == getattr(last.after, field):  # what was mended since stays
             setattr(batch, field, getattr(last.before, field))
     target.batch_changed(BatchChange("mended"), now)
-    done = f"Undid the top-up of batch {batch.name} in {target.name} from {source.name}"
-    if drawn_from:
-        done += ". Its weight has changed since: mend the batch to correct that"
     return done + (_give_back(source, last, now) if source.wiring.kind.stores_yeast else "")
 
 
@@ -81,10 +85,27 @@ def _give_back(source: Vessel, last: TopUp, now: Now) -> str:
     batch = source.saved.batch
     if not batch or batch.id != last.source_batch:
         return f". {source.name} no longer has that batch, so nothing was put back there"
-    if last.emptied_source and batch.ended is not None:
-        source.mend_batch(MendBatch(batch=batch.id, resume=True), now)
-    elif not last.emptied_source and batch.kg is not None and last.kg is not None:
-        source.mend_batch(MendBatch(batch=batch.id, kg=round(batch.kg + last.kg, 6)), now)
-    else:
+    back = f". The yeast is back in batch {batch.name} of {source.name}"
+    if last.emptied_source:
+        if batch.ended is not None:
+            source.mend_batch(MendBatch(batch=batch.id, resume=True), now)
+        return back
+    if batch.ended is not None:
+        return f". Batch {batch.name} of {source.name} has ended, so nothing was put back there"
+    if batch.kg != last.left_kg:
+        back += _forget_weight(batch, source.name)
+    elif batch.kg is not None and last.kg is not None:
+        batch.kg = round(batch.kg + last.kg, 6)
+    source.batch_changed(BatchChange("mended"), now)
+    return back
+
+
+def _forget_weight(batch: BatchRecord, vessel: str) -> str:
+    """After a draw or a mend, nothing tells whether the figure counts the top-up or not."""
+    if batch.kg is None:
         return ""
-    return f". The yeast is back in batch {batch.name} of {source.name}"
+    was, batch.kg = batch.kg, None
+    return (
+        f". The weight in {vessel} was changed to {was:g} kg after the top-up, so it is now "
+        "unknown: enter it with mend-batch --kg"
+    )

@@ -24,6 +24,7 @@ from fermwatch_device.samples import Sample, Spectrum
 
 log = logging.getLogger(__name__)
 PAST_LOST = "Part of its past was lost with the node's saved state"
+RESTORED = "The node was restored from a backup, so later entries may be missing"
 MOST_PLACES = 10  # that are named, of those in the saved state that cannot be read
 
 
@@ -69,9 +70,12 @@ class Node:
                 self._set_up(name, wired, old.get(name) or old.get(former.get(name, "")), now)
         self._report_unwatched(wiring, now)
         self._report_lost_state(now, starting=not old)
+        if made := self.store.restored_from():
+            self._report_restore(made, now)
         self._check_clock(now)
         self.announce(now)
-        self.flush(now)
+        if self.flush(now) and made:
+            self.store.forget_restore()
 
     def set_up_again(self, name: str) -> None:
         """After a change to the vessel's promotions."""
@@ -216,6 +220,13 @@ class Node:
             self.event(None, "config", message, now)
             self._own_alarms.give_notice("state_damaged", message, now)
         self._payload = None
+
+    def _report_restore(self, made: str, now: Now) -> None:
+        for vessel in self.vessels.values():
+            vessel.doubt(RESTORED, now)
+            vessel.lose_past(now)
+        message = f"The node was restored from a backup of {made}. Later entries are missing"
+        self.event(None, "config", message, now)
 
     def _check_clock(self, now: Now) -> None:
         change, start = self.timeline.check(now), self.timeline.boot_start

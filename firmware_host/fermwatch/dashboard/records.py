@@ -129,7 +129,7 @@ class BatchList(PagedList):
         offered = {"mend_batch": "Mend", "withdraw_batch": "Withdraw"}
         if latest and batch.ended and place.state == "empty":
             offered["resume_batch"] = "Resume"
-        if batch.ancestry and not batch.ended:
+        if batch.top_up_from:
             offered["undo_top_up"] = "Undo top-up"
         seen = as_target(batch)
         buttons = (form_button(text, do, place, batch=seen) for do, text in offered.items())

@@ -16,6 +16,7 @@ NEAR = 2  # times the range of the values: a limit that is further off would fla
 DASHES = ("2 3", "7 4", "10 3 2 3")  # of the earlier batches, as `.swatch` in the dashboard's CSS
 NEGLIGIBLE = 1e-12  # values that differ by less are drawn as a flat line
 HEADROOM = 0.08  # of the range of the values, above and below them
+TEXT_HEIGHT = 8  # percent of the plot
 RED = "#b3261e"
 ABOVE_PLOT, LEAST_BAR = -6, 0.3  # percent: where an alarm's bar is, and its least length
 Curve = Sequence[tuple[float, float | None]]
@@ -66,7 +67,7 @@ def trend_chart(
         stroke("mean", "".join(map(axes.path, means)), 2),
         stroke("lone", lone, 4, stroke_linecap="round"),
     ]
-    marks = [label(0, axes.y(v), f"{name} {v:.4g}", "start", 4, -4) for name, v in limits.items()]
+    marks = _limit_labels(axes, limits)
     marks += [
         f'<circle cx="{axes.x(t)}%" cy="{axes.y(value)}%" r="4.5" fill="Canvas" '
         'stroke="CanvasText" stroke-width="1.5"/>'
@@ -89,6 +90,16 @@ def _limits(about: QuantityInfo, scale: Scale, near: Span | None) -> dict[str, f
         return limits
     reach = NEAR * _height(near)
     return {name: v for name, v in limits.items() if near[0] - reach <= v <= near[1] + reach}
+
+
+def _limit_labels(axes: Axes, limits: dict[str, float]) -> list[str]:
+    """Limits that are too close for a line of text each share that of the highest."""
+    lines: list[tuple[float, list[str]]] = []
+    for name, value in reversed(limits.items()):
+        if not lines or abs(axes.y(value) - lines[-1][0]) >= TEXT_HEIGHT:
+            lines.append((axes.y(value), []))
+        lines[-1][1].insert(0, f"{name} {value:.4g}")
+    return [label(0, y, ", ".join(texts), "start", 4, -4) for y, texts in lines]
 
 
 def _range(values: Iterable[float | None]) -> Span:

@@ -16,6 +16,7 @@ from fermwatch.store.schema import FILE
 from fermwatch_device.errors import InputError
 
 OUTPUT_LIST = "outputs.json"  # what the daemon may have left switched on
+RESTORED = "restored"  # gives the date of a backup that was put back, until the daemon has seen it
 _MARKERS = ("calibrating",)  # instruments' files that say something by being there
 
 

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,7 @@ import msgspec
 from fermwatch.config.loading import load_config
 from fermwatch.store import harm
 from fermwatch.store.backup import CONFIG, FORMAT, MANIFEST, Manifest, model_files
-from fermwatch.store.folder import exclusive, leave_note, sync_folder
+from fermwatch.store.folder import RESTORED, exclusive, leave_note, sync_folder
 from fermwatch.store.schema import FILE, check_format
 from fermwatch.store.segments import segment_numbers, segment_path
 from fermwatch_device.errors import InputError
@@ -31,6 +32,7 @@ class Restored:
     has_history: bool
     harmed: bool  # the history, when the backup was made
     bad_models: list[str]
+    made: str  # the backup's date and time, on the clock of the machine that made it
 
 
 def restore(backup: Path, config_path: Path) -> Restored:
@@ -45,6 +47,7 @@ def restore(backup: Path, config_path: Path) -> Restored:
         for name in archive.namelist():
             if name.startswith("state/") and ".." not in name.split("/"):
                 places[name] = config.state_dir.joinpath(*name.split("/")[1:])
+        made = f"{datetime(*archive.getinfo(MANIFEST).date_time):%Y-%m-%d %H:%M}"
         with exclusive(config.state_dir):
             drafts = {
                 place: place.with_name(f".{place.name}.restoring") for place in places.values()
@@ -55,8 +58,9 @@ def restore(backup: Path, config_path: Path) -> Restored:
                 if draft := drafts.get(config.state_dir / FILE):
                     with closing(sqlite3.connect(draft)) as db:
                         check_format(db, backup)
+                    (config.state_dir / RESTORED).write_text(made)
                 kept = _put_all(drafts, config.state_dir)
-                return Restored(kept, bool(draft), manifest.harmed, manifest.bad_models)
+                return Restored(kept, bool(draft), manifest.harmed, manifest.bad_models, made)
             finally:
                 for draft in drafts.values():
                     draft.unlink(missing_ok=True)

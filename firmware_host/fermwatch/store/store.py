@@ -17,7 +17,7 @@ from fermwatch.contract.messages import Message, Reply, epoch_seconds
 from fermwatch.core.now import Now
 from fermwatch.store import retention
 from fermwatch.store.backlog import Backlog
-from fermwatch.store.folder import emptied_files, evidence, exclusive
+from fermwatch.store.folder import RESTORED, emptied_files, evidence, exclusive
 from fermwatch.store.journal import Journal
 from fermwatch.store.recovery import recover
 from fermwatch.store.schema import DURABLE, FILE, PENDING, Row
@@ -64,6 +64,17 @@ class Store:
     def saved_state(self) -> bytes | None:
         """What the node had saved when this run began."""
         return self._state
+
+    def restored_from(self) -> str | None:
+        """The date of a backup that has been put back since the last run."""
+        try:
+            return (self.folder / RESTORED).read_text(errors="replace")
+        except OSError:
+            return None
+
+    def forget_restore(self) -> None:
+        with suppress(OSError):
+            (self.folder / RESTORED).unlink()
 
     def keep_undecodable(self, state: bytes) -> Path | None:
         """Puts a saved state in a file of its own, for a later look. None if it cannot."""

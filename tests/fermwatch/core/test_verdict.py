@@ -103,7 +103,7 @@ def test_a_result_that_has_no_effect_says_so(brink):
     def enter(quantity, hours_ago):
         return brink.lab(quantity, 9, hours_ago)
 
-    assert "has no deadcells" in enter("deadcells", 0)
+    assert "no probe, model or limit here uses deadcells" in enter("deadcells", 0)
     assert "older than the batch" in enter("dead_cells", 9)
     assert enter("dead_cells", 0).startswith('The verdict is now "do not pitch"')
     brink.do(EndBatch())

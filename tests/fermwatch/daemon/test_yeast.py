@@ -10,6 +10,7 @@ from fermwatch.models.card import Category, Number, Output
 from fermwatch_device.durations import DAY
 from fermwatch_device.samples import Reading
 from fermwatch_device.status import Status
+from rig.commands import fermwatch
 from rig.machine import Machine
 from rig.models import aging_model, linear_model
 
@@ -254,7 +255,7 @@ def test_a_top_up_takes_the_worse_of_both_pasts(crop):
     count(crop, 1)
     crop.run(20)
     crop.do("move", vessel="w", to="v", override="Generation 6 is allowed in v")
-    assert verdict(crop).startswith("test_first: Stored for 5 days; No temperature record")
+    assert verdict(crop).startswith("test_first: Stored for 5 days (part 2 of 2); No temperature")
     batch = crop.latest["v/batch"]
     assert (batch.strain, batch.generation, batch.kg) == ("W-34/70 + unknown", 6, 110)
     count(crop, 1)
@@ -468,3 +469,48 @@ def test_a_top_up_that_was_entered_by_mistake_is_undone_even_after_a_restart(cro
     assert verdict(pi).startswith("fit")
     assert verdict(pi, "w").startswith("do_not_pitch")
     assert not pi.ask("move", vessel="w", to="v", undo=True).ok
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "weights", "said"),
+    [
+        (("mend_batch", {"vessel": "w", "batch": "A7", "kg": 50}), (100, None), "in w was changed"),
+        (("move", {"to": "fv", "kg": 30}), (None, 50), "in v was changed to 90 kg"),
+        (("end_batch", {"vessel": "w"}), (100, 30), "has ended, so nothing was put back"),
+    ],
+)
+def test_an_undo_invents_no_weight(crop, meanwhile, weights, said):
+    crop.do("start_batch", vessel="w", name="A7", strain="W-34/70", generation=2, kg=50)
+    crop.run(60)
+    crop.do("move", vessel="w", to="v", kg=20)
+    crop.run(5)
+    crop.do(meanwhile[0], **meanwhile[1])
+    assert said in crop.do("move", vessel="w", to="v", undo=True).message
+    assert (crop.latest["v/batch"].kg, crop.latest["w/batch"].kg) == weights
+
+
+def test_a_mixtures_reasons_say_which_part_they_are_about(crop):
+    crop.do("start_batch", vessel="w", name="A7", strain="W-34/70", generation=2, kg=50)
+    crop.run(60)
+    count(crop, 2, vessel="w")
+    crop.run(1)
+    crop.do("move", vessel="w", to="v")
+    crop.run(1)
+    assert "; Kept at or below 4 °C; " in verdict(crop)
+    assert "Dead cells were not counted (part 1 of 2)" in verdict(crop)
+    assert "2 % dead cells counted (part 2 of 2)" in verdict(crop)
+
+
+def test_a_restore_does_not_make_condemned_yeast_fit(crop, tmp_path):
+    fermwatch("backup", "-o", "node.zip", cwd=tmp_path)
+    count(crop, 20)
+    crop.close()
+    assert "Enter again" in fermwatch("restore", "node.zip", cwd=tmp_path).stdout
+    crop.start()
+    crop.run(2)
+    assert verdict(crop).startswith("test_first: The node was restored from a backup")
+    assert any("restored from a backup of 20" in event.message for event in crop.events)
+    count(crop, 1)
+    crop.start()
+    crop.run(2)
+    assert verdict(crop).startswith("fit")

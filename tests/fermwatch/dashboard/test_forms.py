@@ -153,16 +153,16 @@ def test_a_note_outlives_the_network_and_is_entered_once(cellar):
     form = open_form(page, "Note")
     form.get_by_label("Note").fill("Glycol topped up")
     page.context.set_offline(True)
-    expect(submit(form).locator(".problem")).to_contain_text("Not saved")
+    expect(submit(form).locator(".problem")).to_contain_text("may not have been saved")
     page.context.set_offline(False)
     page.reload()
     expect(form.get_by_label("Note")).to_have_value("Glycol topped up")
-    expect(form.locator(".problem")).to_contain_text("Not saved")
+    expect(form.locator(".problem")).to_contain_text("may not have been saved")
 
     page.route(
         "**/act", lambda route: (route.fetch(), route.abort()), times=1
     )  # the answer is lost
-    expect(submit(form).locator(".problem")).to_contain_text("cannot be reached")
+    expect(submit(form).locator(".problem")).to_contain_text("may not have been saved")
     expect(submit(form)).to_be_hidden()
     cellar.do("note", "warm", text="A later one")
     assert len(cellar.listener.on("fermwatch/n1/warm/event", message="Glycol topped up")) == 1
@@ -239,11 +239,16 @@ def test_a_top_up_is_undone(cellar):
     cellar.do("move", "fv", to="brink", kg=5, override="A slip")
     page = cellar.visit("/vessel/n1/brink")
     form = open_form(page.locator(".batches"), "Undo top-up")
-    form.get_by_label("It came from").select_option("warm")
-    expect(submit(form).locator(".problem")).to_contain_text("was from fv")
-    form.get_by_label("It came from").select_option("fv")
+    expect(form).to_contain_text("Harvested 5 kg of")
+    cellar.do("move", "fv", to="brink", kg=7, override="No slip")
+    expect(page.locator(".log")).to_contain_text("7 kg")
+    expect(submit(form).locator(".problem")).to_contain_text("has changed meanwhile")
+    form.get_by_role("button", name="Cancel").click()
+    form = open_form(page.locator(".batches"), "Undo top-up")
+    expect(form).to_contain_text("Harvested 7 kg of")
     expect(submit(form)).to_be_hidden()
     expect(page.locator(".messages")).to_contain_text("Undid the top-up of batch")
+    expect(page.get_by_role("button", name="Undo top-up")).to_have_count(0)
 
 
 def test_fahrenheit_is_shown_and_taken(cellar):

@@ -150,6 +150,17 @@ def drawn(mean, most, role="value"):
     }
 
 
+@pytest.mark.parametrize(("top", "texts"), [(5, ["high 4", "low 3"]), (60, ["low 3, high 4"])])
+def test_the_names_of_limits_do_not_overprint(top, texts):
+    about = vessel_messages("v")[0].quantities[0]
+    about = replace(about, low_low=None, low=3, high=4, high_high=None)
+    trend = TrendResult([0, 1], [2, top], [2, top], [2, top], [None] * 2, [None] * 2)
+    assert (
+        re.findall(r">((?:low|high).*?)<", trend_chart(about, trend, (0, 1), None, Scale()))
+        == texts
+    )
+
+
 def test_a_spike_and_a_lone_value_are_drawn():
     paths = drawn([3, 3.1, None, 7, None], [3, 30, None, 7, None])
     (spike_x, top), bottom = min(paths["extremes"], key=lambda p: p[1]), paths["mean"][0][1]

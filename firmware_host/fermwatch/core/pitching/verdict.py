@@ -26,9 +26,20 @@ class Judgement(NamedTuple):
 
 def judge(lots: Iterable[Evidence], more: Iterable[Finding] = ()) -> Judgement:
     """The worst finding decides. After a top-up, that is the worst of any lot."""
-    found = [finding for lot in lots for check in CHECKS for finding in check(lot)]
+    found = _by_part([[finding for check in CHECKS for finding in check(lot)] for lot in lots])
     found = sorted([*found, *more], key=lambda finding: WORST_FIRST.index(finding.fitness))
     fitness = found[0].fitness
     if fitness != "fit":
         found = [finding for finding in found if finding.fitness != "fit"]
     return Judgement(fitness, list({finding.reason: finding for finding in found}.values()))
+
+
+def _by_part(parts: list[list[Finding]]) -> list[Finding]:
+    """What does not hold for the whole of a mixture names its part, in order of arrival."""
+    return [
+        finding
+        if all(finding in other for other in parts)
+        else finding._replace(reason=f"{finding.reason} (part {number} of {len(parts)})")
+        for number, part in enumerate(parts, 1)
+        for finding in part
+    ]

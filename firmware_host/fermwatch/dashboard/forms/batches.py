@@ -5,6 +5,7 @@ import re
 from fermwatch.client.place import Place
 from fermwatch.contract.messages import Batch, Verdict, epoch_seconds
 from fermwatch.dashboard.forms.form import Field, Form, Target, time_field
+from fermwatch.dashboard.tree import Sentence, when
 from fermwatch.scale import Scale
 from fermwatch.spelling import FITNESS, title
 from fermwatch_device.errors import InputError
@@ -89,14 +90,13 @@ def move(place: Place, target: Target, _: Scale) -> Form:
 
 
 def undo_top_up(place: Place, target: Target, _: Scale) -> Form:
-    """The node refuses it unless the last top-up was from the vessel that is chosen."""
     seen, running = _batch(target), place.batch
-    if not running or (running.id, running.kg) != (seen.id, seen.kg):
+    if not (running and seen.top_up_at and running.top_up_at == seen.top_up_at):
         raise InputError(f"{seen.batch} has changed meanwhile: look at it again")
-    others = [(name, name) for name in sorted(place.node.vessels) if name != place.name]
-    source = Field("vessel", "It came from", "choice", True, [("", "Choose a vessel"), *others])
-    text = f"The last top-up of {seen.batch} was entered by mistake. Its yeast goes back."
-    return Form("Undo top-up", "move", [source], [text], {"to": place.name, "undo": True})
+    step = running.ancestry.split("; ")[0].partition(": ")[2]
+    text: Sentence = ["This takes back the top-up of ", when(seen.top_up_at), f": {step}."]
+    args = {"vessel": running.top_up_from, "to": place.name, "undo": True}
+    return Form("Undo top-up", "move", [], text, args)
 
 
 def _move_to(source: Place, destination: Place) -> str:

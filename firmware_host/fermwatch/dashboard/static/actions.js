@@ -5,7 +5,7 @@ import { fieldValue, spell } from "./times.js";
 
 const PATIENCE = 15_000; // milliseconds: longer than the dashboard waits for a node
 const SHOWN = 10_000; // milliseconds for which a message stays
-const NO_ANSWER = "Not saved: the dashboard cannot be reached.";
+const NO_ANSWER = "The dashboard gave no answer, so this may not have been saved.";
 const KEPT = "What you typed is kept. Sending it again within ten minutes will not enter it twice.";
 const INPUT_MODES = { number: "decimal", amount: "decimal", whole: "numeric" };
 
@@ -156,5 +156,5 @@ function open(draft, problemText = "") {
 
 export function reopenDraft() {
   const draft = JSON.parse(sessionStorage.getItem(draftKey()));
-  if (draft) open(draft, `Not saved: the page was left or loaded again. ${KEPT}`);
+  if (draft) open(draft, `The page was left or loaded again, so this may not have been saved. ${KEPT}`);
 }
