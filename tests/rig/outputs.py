@@ -109,7 +109,10 @@ class ControlRig(Clock):
     def start(self, state_lost=False):
         """Whatever ran before has died, with no chance to make anything safe."""
         store = SimpleNamespace(
-            saved_state=lambda: self.state, state_lost=state_lost, folder=self.folder
+            saved_state=lambda: self.state,
+            state_lost=state_lost,
+            restored_from=lambda: None,
+            folder=self.folder,
         )
         outbox = SimpleNamespace(send=self._send, connected=False)
         self.node, self.threads = Node(self.config, store, outbox, self), []

@@ -266,3 +266,18 @@ def test_the_verdict_says_that_its_thermometer_has_stopped_moving(brink):
     brink.run(60, temperature=2.1, ph=4.2).lab("temperature", 2.2)
     assert "has shown" not in brink.run(23 * 60, temperature=2.5, ph=4.2).said(Verdict)[-1].reasons
     assert "only 2.5 °C" in brink.run(5 * 60, temperature=2.5, ph=4.2).said(Verdict)[-1].reasons
+
+
+@pytest.mark.parametrize(("start", "dip"), [(4.1, 3.55), (4.0, 3.45), (4.1, 3.7), (3.8, 3.55)])
+def test_a_dip_on_the_first_day_does_not_clear_a_rise(brink, start, dip):
+    brink.run(120, temperature=3, ph=start).run(660, temperature=3, ph=lambda m: start + m / 1100)
+    assert brink.said(Verdict)[-1].verdict == "do_not_pitch"
+    brink.run(35, temperature=3, ph=dip).run(120, temperature=3, ph=start + 0.6)
+    assert brink.said(Verdict)[-1].verdict == "do_not_pitch"
+    assert brink.vessel.facts.baseline("ph") == pytest.approx(start, abs=0.01)
+
+
+def test_a_dip_in_weak_sanitiser_condemns_no_healthy_yeast(brink):
+    brink.run(300, temperature=3, ph=4.0).run(35, temperature=3, ph=3.45)
+    assert brink.said(Verdict)[-1].verdict == "unknown"
+    assert brink.run(120, temperature=3, ph=4.0).said(Verdict)[-1].verdict == "fit"

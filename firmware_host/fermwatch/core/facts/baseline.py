@@ -16,6 +16,7 @@ ENOUGH = 5  # values, so that no single bad reading sets it
 LEARNING = 30 * MINUTE  # it is the median of this long
 STEP = 2 * MINUTE  # between the values that are kept for that
 MIXING = 2 * HOUR  # for which what was in the vessel may still be mixing with the batch
+RISEN = 10 * MINUTE  # past `rise`, after which that is no passing mixture
 LEAP = 2  # times `rise`: a change that slurry makes neither downwards nor in minutes
 WAY_BACK = 0.25  # from acid to the baseline, at which the probe is in slurry again
 
@@ -33,11 +34,14 @@ class Baseline(Struct):
     higher: int = 0  # values in a row that are a leap above it
     last_near: float = 0.0  # the age at the last value that had not risen from it
     in_acid: bool = False  # at the last value
+    risen_since: float | None = None  # the age since which it has been past `rise`
+    has_risen: bool = False  # so it is never learnt again, which would clear the bad news
 
     def take(self, limits: Limits, age: float, value: float) -> None:
         if self.first is None:
             self.first = age
         self.in_acid = value < lowest_credible(limits, self.value, self.in_acid)
+        self._notice_rise(limits, age, value)
         if self.in_acid or not can_be_baseline(limits, value):
             return
         if self.entered is None:
@@ -59,9 +63,18 @@ class Baseline(Struct):
     def is_settled(self, age: float) -> bool:
         return self.value is not None and self.entered is not None and age > self.entered + DAY
 
+    def _notice_rise(self, limits: Limits, age: float, value: float) -> None:
+        """Slurry takes its time to pass `rise`, where rinse water leaps over it."""
+        if self.value is None or not 0 <= value - self.value - _rise(limits) < _rise(limits):
+            self.risen_since = None
+        elif self.risen_since is None:
+            self.risen_since = age
+        elif age - self.risen_since >= RISEN and age - (self.entered or 0.0) >= MIXING:
+            self.has_risen = True
+
     def _was_elsewhere(self, limits: Limits, age: float, known_for: float, value: float) -> bool:
         """Whether it has fallen too far, and too soon or too fast, to be the dip of day one."""
-        if self.value is None or limits.baseline_high is None or age >= DAY:
+        if self.value is None or limits.baseline_high is None or age >= DAY or self.has_risen:
             return False
         step = _rise(limits) / 3
         under = self.value - value - step - _rise(limits) * age / DAY
@@ -106,8 +119,8 @@ def lowest_credible(limits: Limits, baseline: float | None, in_acid: bool = Fals
         return -math.inf
     if baseline is None:
         return limits.baseline_low
-    leap = LEAP * _rise(limits)
-    lowest = max(limits.baseline_low, min(baseline - leap, limits.baseline_low + leap))
+    weakest_acid = limits.baseline_low + LEAP * _rise(limits)
+    lowest = max(limits.baseline_low, min(baseline - _rise(limits), weakest_acid))
     return round(lowest + WAY_BACK * (baseline - lowest) if in_acid else lowest, 9)
 
 
