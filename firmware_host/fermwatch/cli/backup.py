@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fermwatch.cli.remote import USUAL, ConfigOption, find_config
+from fermwatch.cli.remote import USUAL, ConfigOption, find_config, find_node
 from fermwatch_device.errors import InputError
 
 
@@ -21,12 +21,15 @@ def backup(
     from fermwatch.store.backup import back_up, model_files
     from fermwatch.store.folder import check_output
 
-    node = find_config(config)
+    try:
+        node, mistake = find_config(config), None
+    except InputError as error:
+        node, mistake = find_node(config), f"the config has a mistake ({error.cause})"
     output = output or Path(f"{node.node}-{time.strftime('%Y%m%d-%H%M%S')}.zip")
     check_output(output, node)
-    done = back_up(node, output, _bad_models(model_files(node).values()))
+    done = back_up(node, output, _bad_models(model_files(node).values()), mistake)
     if done.kept:
-        print(f"The history or a model is harmed, so the earlier backup is kept as {done.kept}")
+        print(f"This backup is not complete, so the earlier backup is kept as {done.kept}")
     print(f"Wrote {output}, {output.stat().st_size / 1e6:.1f} MB. It holds no passwords or keys")
     if not done.has_history:
         print(f"It holds no history, since there is none in {node.state_dir}")
@@ -58,12 +61,15 @@ def restore(
     done = restoring.restore(file, place)
     for kept in done.kept:
         print(f"Kept the old file as {kept}")
+    if done.mistake:
+        print(f"In this backup, {done.mistake}, so it holds no models. Mend it before you start")
     for cause in done.bad_models:
         print(f"In this backup, {cause}: replace that file, or the daemon will not start")
+    models = "" if done.mistake else ", with its models"
     if not done.has_history:
-        print(f"Restored {place}, with its models. The backup holds no history")
+        print(f"Restored {place}{models}. The backup holds no history")
         return
-    print(f"Restored {place}, with its models and history")
+    print(f"Restored {place}{models}, and the history")
     print(f"The backup was made on {done.made}. Enter again whatever was entered since then")
     print("Stored yeast needs a count before it is fit, and loops that heat or dose are stopped")
     if done.harmed:

@@ -46,6 +46,8 @@ def import_(
     print(f"Imported {done.readings} readings into {vessel}{named}{repeats}")
     if done.differing:
         print(f"For {done.differing} of those, the history has another value, and keeps it")
+    if done.left_out:
+        print(f"Not imported: {done.left_out}")
     if done.readings:
         print(f"To take them out again: fermwatch unimport {done.id}")
 

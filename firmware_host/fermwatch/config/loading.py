@@ -26,10 +26,10 @@ def load_config(path: Path, home: Path | None = None) -> Config:
     return _ConfigReader(home or path).config(_read(path))
 
 
-def load_without_vessels(path: Path) -> Config:
+def load_without_vessels(path: Path, home: Path | None = None) -> Config:
     """The node's name, broker and state folder, even if there is a mistake in a vessel."""
     table = {k: v for k, v in _read(path).items() if k not in ("vessels", "profiles")}
-    return _ConfigReader(path).node(table)
+    return _ConfigReader(home or path).node(table)
 
 
 def _read(path: Path) -> dict[str, Any]:

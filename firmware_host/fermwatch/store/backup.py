@@ -31,6 +31,11 @@ class Manifest(msgspec.Struct):
     format: int
     harmed: bool = False  # the history was damaged, salvaged or missing
     bad_models: list[str] = []  # what is wrong with each model file that does not load
+    mistake: str | None = None  # in a vessel's table of the config, so its models are not known
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.harmed or self.bad_models or self.mistake)
 
 
 @dataclass
@@ -40,7 +45,9 @@ class BackedUp:
     kept: Path | None  # the backup that had its name, if that may hold more
 
 
-def back_up(config: Config, output: Path, bad_models: Sequence[str] = ()) -> BackedUp:
+def back_up(
+    config: Config, output: Path, bad_models: Sequence[str] = (), mistake: str | None = None
+) -> BackedUp:
     """Passwords and keys are left out, since a backup travels."""
     state_dir = config.state_dir
     with replacing(output) as draft, _scratch(output.parent) as scratch:
@@ -48,10 +55,12 @@ def back_up(config: Config, output: Path, bad_models: Sequence[str] = ()) -> Bac
         troubles += [f"{name} is empty" for name in emptied_files(state_dir)]
         has_history = history.exists()
         harmed = bool(troubles or evidence(state_dir)) or not has_history
-        manifest = Manifest(FORMAT, harmed, list(bad_models))
+        manifest = Manifest(FORMAT, harmed, list(bad_models), mistake)
         _pack(config, history, manifest, packed := scratch / "backup.zip")
         packed.rename(draft)
-        kept = _keep_if_sound(output) if harmed or bad_models else None
+        kept = None if manifest.is_sound else _keep_if_sound(output)
+    if mistake:
+        troubles.append(f"{mistake}, so no models were saved")
     return BackedUp([*troubles, *bad_models], has_history, kept)
 
 
@@ -70,7 +79,8 @@ def _pack(config: Config, history: Path, manifest: Manifest, path: Path) -> None
         archive.writestr(MANIFEST, msgspec.json.encode(manifest))
         archive.write(config.path, CONFIG)
         for name, model in model_files(config).items():
-            archive.write(model, name)
+            if model.is_file():  # if not, the manifest says so
+                archive.write(model, name)
         for file in sorted(p for kept in KEPT for p in config.state_dir.glob(f"{kept}/**/[!.]*")):
             if file.is_file():
                 archive.write(file, f"state/{file.relative_to(config.state_dir)}")
@@ -83,7 +93,7 @@ def _keep_if_sound(backup: Path) -> Path | None:
     try:
         with zipfile.ZipFile(backup) as archive:
             manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
-            if manifest.harmed or manifest.bad_models:
+            if not manifest.is_sound:
                 return None
     except (FileNotFoundError, zipfile.BadZipFile, zlib.error, KeyError, msgspec.DecodeError):
         return None

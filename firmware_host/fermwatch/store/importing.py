@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, groupby
 from secrets import token_hex
 
@@ -48,6 +48,7 @@ class Imported:
     repeats: int = 0  # that the history had already
     differing: int = 0  # those of the repeats for which it has another value
     batches: list[str] = field(default_factory=list)
+    left_out: str = ""  # which rows, and why
 
 
 def import_log(
@@ -65,7 +66,33 @@ def import_log(
         if not retention.room_for_import(db, config, len(log.times) * len(log.columns)):
             raise InputError("it would not fit: raise `history.max_mb`, or free the disk")
         history = History(Source(db, journal))
-        return _Import(db, history, config, vessel, log, units).run(batch, now)
+        usable, left_out = _before_yeast_in_use(log, config, vessel, history, now)
+        done = _Import(db, history, config, vessel, usable, units).run(batch)
+        return replace(done, left_out=left_out)
+
+
+def _before_yeast_in_use(
+    log: RecordedLog, config: Config, vessel: str, history: History, now: float
+) -> tuple[RecordedLog, str]:
+    """The rows to import, and why others are not.
+
+    The verdict rests on what the daemon saw, so it could call yeast fit against a recent log.
+    """
+    kinds = [config.vessels[vessel].kind, *(info.kind for _, info in history.infos(vessel)[-1:])]
+    life = max(each.pitching.max_age for each in config.vessels.values())
+    end = int(np.searchsorted(log.times, now - life))
+    if end == len(log.times) or not any(DEFAULTS[kind].stores_yeast for kind in kinds):
+        return log, ""
+    why = (
+        f"{len(log.times) - end} rows are of the last {spoken(life)}. Their yeast may still be in "
+        "use, and its verdict would not take them in, so import them later. If they show a fault, "
+        "enter the worst value now with `fermwatch lab ... --at TIME`"
+    )
+    if not end:
+        raise InputError(f"all {why}")
+    columns = {quantity: values[:end] for quantity, values in log.columns.items()}
+    batches = log.batches and log.batches[:end]
+    return replace(log, times=log.times[:end], columns=columns, batches=batches), why
 
 
 class _Import:
@@ -84,13 +111,10 @@ class _Import:
         lowest = (database.one(db, f"SELECT min(id) FROM {t}") or 0 for t in ("records", "blocks"))
         self.ids, self.seq = count(min(0, *lowest) - 1, -1), 0
         self.done = Imported(self.epoch)
-        self.longest_life = max(each.pitching.max_age for each in config.vessels.values())
 
-    def run(self, default_name: str, now: float) -> Imported:
+    def run(self, default_name: str) -> Imported:
         done, known = self.done, self.history.batches(self.vessel)
         new = {quantity: self._new_rows(quantity) for quantity in self.log.columns}
-        if DEFAULTS[self.settings.kind].stores_yeast:
-            self._refuse_yeast_in_use(known, np.any(list(new.values()), axis=0), now)
         done.readings = sum(int(rows.sum()) for rows in new.values())
         given = sum(int(np.isfinite(values).sum()) for values in self.log.columns.values())
         done.repeats = given - done.readings
@@ -135,20 +159,6 @@ class _Import:
         offered = zip(seconds[repeated].tolist(), values[repeated].round(1).tolist(), strict=True)
         self.done.differing += sum(pair not in kept for pair in offered)
         return np.isfinite(values) & ~repeated
-
-    def _refuse_yeast_in_use(self, known: list[Batch], new: NDArray[np.bool_], now: float) -> None:
-        """The verdict rests on what the daemon saw, so it would call yeast fit against this log."""
-        times, imported = self.log.times[new], self._imported_batch_ids()
-        for batch in known:
-            since, until = span(batch)
-            may_be_in_use = batch.id not in imported and until > now - self.longest_life
-            if may_be_in_use and ((times >= since) & (times <= until)).any():
-                raise InputError(
-                    f"it has readings of batch {batch.batch!r}, whose yeast may still be in use, "
-                    "and the verdict on that yeast would not take them in. If the log shows a "
-                    "fault, enter its worst value with `fermwatch lab ... --at TIME`. "
-                    f"Import it when the batch has been over for {spoken(self.longest_life)}"
-                )
 
     def _stretches(self, default_name: str) -> list[tuple[str, slice]]:
         found, start = [], 0

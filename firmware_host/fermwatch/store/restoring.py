@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from fermwatch.config.loading import load_config
+from fermwatch.config.loading import load_config, load_without_vessels
 from fermwatch.store import harm
 from fermwatch.store.backup import CONFIG, FORMAT, MANIFEST, Manifest, model_files
 from fermwatch.store.folder import RESTORED, exclusive, leave_note, sync_folder
@@ -32,14 +32,18 @@ class Restored:
     has_history: bool
     harmed: bool  # the history, when the backup was made
     bad_models: list[str]
+    mistake: str | None  # in the config
     made: str  # the backup's date and time, on the clock of the machine that made it
 
 
 def restore(backup: Path, config_path: Path) -> Restored:
     """Checks all first. Whatever it replaces is kept beside it."""
     with _opened(backup) as (archive, manifest), tempfile.TemporaryDirectory() as scratch:
-        config = load_config(Path(archive.extract(CONFIG, scratch)), config_path.absolute())
+        load = load_without_vessels if manifest.mistake else load_config
+        config = load(Path(archive.extract(CONFIG, scratch)), config_path.absolute())
         places = {CONFIG: config.path, **model_files(config)}
+        if manifest.bad_models:  # one may have been missing
+            places = {name: place for name, place in places.items() if name in archive.namelist()}
         if stray := [path for path in model_files(config).values() if path.suffix != ".onnx"]:
             raise InputError(
                 f"it would write a model to {stray[0]}, which is no .onnx file", backup
@@ -60,7 +64,9 @@ def restore(backup: Path, config_path: Path) -> Restored:
                         check_format(db, backup)
                     (config.state_dir / RESTORED).write_text(made)
                 kept = _put_all(drafts, config.state_dir)
-                return Restored(kept, bool(draft), manifest.harmed, manifest.bad_models, made)
+                return Restored(
+                    kept, bool(draft), manifest.harmed, manifest.bad_models, manifest.mistake, made
+                )
             finally:
                 for draft in drafts.values():
                     draft.unlink(missing_ok=True)

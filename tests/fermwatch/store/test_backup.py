@@ -110,3 +110,17 @@ def test_no_output_takes_the_place_of_the_nodes_own_files(config, tmp_path, comm
     before = (tmp_path / output).read_bytes()
     assert "own files" in fermwatch(command, "-o", output, cwd=tmp_path, code=2).stderr
     assert (tmp_path / output).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("slip", "said"), [("limts = 5", "config has a mistake"), ('models = ["no.onnx"]', "no.onnx")]
+)
+def test_a_slip_in_the_config_does_not_cost_the_nightly_backup(config, tmp_path, slip, said):
+    fermwatch("backup", "-o", "node.zip", cwd=tmp_path)
+    sound, history = (tmp_path / "node.zip").read_bytes(), fermwatch("history", cwd=tmp_path).stdout
+    config.path.write_text(f"{config.path.read_text()}{slip}\n")
+    assert said in fermwatch("backup", "-o", "node.zip", cwd=tmp_path, code=2).stderr
+    assert [path.read_bytes() for path in tmp_path.glob("node.zip.*")] == [sound]
+    config.state_dir.rename(tmp_path / "lost")
+    assert said in fermwatch("restore", "node.zip", cwd=tmp_path).stdout
+    assert fermwatch("history", cwd=tmp_path).stdout == history

@@ -156,19 +156,18 @@ def test_a_batch_that_was_mended_goes_with_its_import(tmp_path):
     pi.close()
 
 
-@pytest.mark.parametrize(("ended", "code"), [(None, 2), (6, 2), (8, 0)])
-def test_no_readings_are_hidden_from_the_verdict_on_yeast_in_use(tmp_path, ended, code):
-    start = time.time() - 86400 * (ended or 0) - 3 * 3600
-    pi = Machine(tmp_path, f'kind = "storage"\n{PROBES}', start=start)
-    pi.do("start_batch", name="Y4")
-    pi.run(60)
-    if ended:
-        pi.do("end_batch")
-    pi.close()
-    rows = (f"{timestamp(start + 90 + 60 * minute)},30\n" for minute in range(30))
-    (tmp_path / "gap.csv").write_text("time,temperature (°C)\n" + "".join(rows))
-    done = fermwatch("import", "v", "gap.csv", "--batch", "Y4", cwd=tmp_path, code=code)
-    assert ("may still be in use" in done.stderr) == bool(code)
+def test_no_readings_are_hidden_from_the_verdict_on_yeast_in_use(tmp_path):
+    (tmp_path / "fermwatch.toml").write_text(CONFIG + 'kind = "storage"\n')
+
+    def load(hours_ago, code):
+        rows = (f"{timestamp(time.time() - 3600 * (hours - 0.5))},3\n" for hours in hours_ago)
+        (tmp_path / "log.csv").write_text("time,temperature (°C)\n" + "".join(rows))
+        return fermwatch("import", "fv1", "log.csv", cwd=tmp_path, code=code)
+
+    assert "all 10 rows are of the last 7 days" in load(range(10, 0, -1), code=2).stderr
+    said = load(range(200, 0, -1), code=0).stdout
+    assert "Imported 32 readings" in said
+    assert "Not imported: 168 rows" in said
 
 
 def test_an_import_says_how_many_of_its_values_the_history_contradicts(tmp_path):
