@@ -93,8 +93,7 @@ def withdraw(saved: SavedVessel, batch: BatchRecord) -> None:
     if batch is saved.batch:
         saved.batch = None
         for lot in saved.contents.lots:
-            if lot.origin == batch.id:
-                lot.age, lot.origin = "undated", None
+            lot.age, lot.origin = "undated", None
 
 
 def follow_origin(saved: SavedVessel, origin: BatchRecord, now: Now) -> bool:

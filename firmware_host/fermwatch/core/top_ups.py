@@ -18,7 +18,6 @@ SAVED_AS = "top_up"  # among the target's saved monitors
 class TopUp(Struct):
     """What it takes to undo one. This record is a stored format."""
 
-    source: str = ""
     source_batch: str | None = None  # its id
     emptied_source: bool = False
     left_kg: float | None = None  # in the source
@@ -32,7 +31,7 @@ def top_up(source: str, target: Vessel, crop: BatchRecord, lots: list[Lot], now:
     """Gives the saved record, for the caller to fill in what is left in the source."""
     batch, contents = target.saved.running, target.saved.contents
     assert batch
-    record = TopUp(source, crop.parent, kg=crop.kg, lots=len(contents.lots), before=replace(batch))
+    record = TopUp(crop.parent, kg=crop.kg, lots=len(contents.lots), before=replace(batch))
     batch.top_up_from, batch.top_up_at = source, crop.started
     if target.wiring.kind.stores_yeast:
         contents.lots += lots
@@ -65,8 +64,8 @@ def undo(source: Vessel, target: Vessel, now: Now) -> str:
             f"{target.name} has no top-up to undo. Only the last one of a running batch can be. "
             "To undo a move that started a batch, withdraw that batch (mend-batch --withdraw)"
         )
-    if last.source != source.name:
-        raise ValueError(f"The last top-up of {target.name} was from {last.source}")
+    if batch.top_up_from != source.name:
+        raise ValueError(f"The last top-up of {target.name} was from {batch.top_up_from}")
     del saved.monitors[SAVED_AS], saved.contents.lots[last.lots :]
     batch.top_up_from, batch.top_up_at = None, None
     done = f"Undid the top-up of batch {batch.name} in {target.name} from {source.name}"
@@ -77,6 +76,8 @@ def undo(source: Vessel, target: Vessel, now: Now) -> str:
     for field in ("strain", "generation", "parent", "ancestry"):
         if getattr(batch, field) == getattr(last.after, field):  # what was mended since stays
             setattr(batch, field, getattr(last.before, field))
+        elif field in ("strain", "generation"):
+            done += f". Its {field} was mended after the top-up, and stays so"
     target.batch_changed(BatchChange("mended"), now)
     return done + (_give_back(source, last, now) if source.wiring.kind.stores_yeast else "")
 

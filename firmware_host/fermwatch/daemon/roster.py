@@ -23,6 +23,8 @@ def rename_vessels(saved: SavedNode, wiring: Mapping[str, Wiring]) -> Iterator[t
             for stay in (stay for lot in vessel.contents.lots for stay in lot.stays):
                 if stay.vessel == old:
                     stay.vessel = new
+            if vessel.batch and vessel.batch.top_up_from == old:
+                vessel.batch.top_up_from = new
         yield old, new
 
 

@@ -514,3 +514,29 @@ def test_a_restore_does_not_make_condemned_yeast_fit(crop, tmp_path):
     crop.start()
     crop.run(2)
     assert verdict(crop).startswith("fit")
+
+
+def test_yeast_whose_transfer_was_withdrawn_is_not_fit_with_no_batch(crop):
+    crop.do("move", to="w", name="T")
+    crop.run(60)
+    crop.do("mend_batch", vessel="w", batch="T", withdraw=True)
+    crop.run(1)
+    assert verdict(crop, "w").startswith("unknown: No batch was started")
+
+
+def test_a_top_up_is_undone_after_its_source_was_renamed(crop):
+    crop.do("start_batch", vessel="w", name="A7", strain="US-05", kg=50)
+    crop.run(5)
+    crop.do("move", vessel="w", to="v", kg=20, override="A slip")
+    crop.do("mend_batch", batch="G4", strain="Blend")
+    crop.reload(CELLAR.replace("[vessels.w]", '[vessels.y]\nrenamed_from = "w"'))
+    assert "strain was mended" in crop.do("move", vessel="y", to="v", undo=True).message
+    assert (crop.latest["v/batch"].kg, crop.latest["y/batch"].kg) == (100, 50)
+
+
+def test_a_thermometer_is_not_called_unvaried_for_a_day_that_it_did_not_see(pi):
+    pi.do("start_batch", name="G4", started=pi.ago(30 * 60))
+    pi.run(20)
+    count(pi, 2)
+    assert verdict(pi).startswith("fit")
+    assert "has shown only" not in verdict(pi)

@@ -151,8 +151,10 @@ def _unvaried(evidence: Evidence) -> Iterator[Finding]:
     since = evidence.now - DAY
     if evidence.lot.born > since or any(each.at > since for each in evidence.lot.results(_T)):
         return
-    if len(found := evidence.exposure(_T, since)) == 1:
-        reason = f"For a day the thermometer has shown only {min(found):g} °C, so check it by hand"
+    found = evidence.exposure(_T, since)
+    if len(found) == 1 and sum(found.values()) >= DAY / 2:
+        shown = f"has shown only {min(found):g} °C"
+        reason = f"In the last day the thermometer {shown}, so check it by hand"
         yield Finding("fit", "unvaried", reason)
 
 
