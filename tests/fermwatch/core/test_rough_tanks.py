@@ -250,7 +250,9 @@ def test_noise_does_not_lift_a_probe_out_of_weak_sanitiser(brink, level):
     assert brink.vessel.facts.baseline("ph") == 4.2
 
 
-@pytest.mark.parametrize(("before", "acid"), [(600, 2.5), (1800, 3.3), (0, 3.3)])
+@pytest.mark.parametrize(
+    ("before", "acid"), [(600, 2.5), (1800, 3.3), (0, 3.3), (1300, 3.3), (1800, 3.6)]
+)
 def test_a_probe_that_comes_back_from_sanitiser_is_not_drifting(tmp_path, before, acid):
     tank = Tank(tmp_path)
     tank.do(StartBatch(name="G4"))

@@ -42,8 +42,8 @@ class DriftMonitor(Monitor):
             alarms.clear(alarm, now)
             return
         if baseline := self.context.saved.contents.baselines.get(quantity):
-            if baseline.in_acid or value < facts.lowest_credible(quantity, in_acid=False):
-                return  # or the probe's return to the slurry would be a rise
+            if value < facts.lowest_credible(quantity, in_acid=True):
+                return  # in acid or near it, so the probe's return to the slurry would be a rise
             if self._entered.setdefault(quantity, baseline.entered) != baseline.entered:
                 self._entered[quantity] = baseline.entered
                 self._states.pop(quantity, None)
