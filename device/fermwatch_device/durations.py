@@ -35,3 +35,8 @@ def spoken(seconds: float) -> str:
     if seconds < 3 * DAY:
         return f"{seconds / HOUR:.2g} h"
     return f"{round(seconds / DAY, 1):g} days"
+
+
+def spoken_age(seconds: float) -> str:
+    """For an age that is shown for some minutes, in which a smaller figure would go stale."""
+    return spoken(seconds) if seconds >= HOUR else "under an hour"

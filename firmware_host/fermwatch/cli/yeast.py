@@ -22,7 +22,7 @@ from fermwatch.contract.yeast import (
     read_volume,
 )
 from fermwatch.spelling import printable
-from fermwatch_device.durations import HOUR, spoken
+from fermwatch_device.durations import HOUR, spoken_age
 from fermwatch_device.errors import InputError
 
 
@@ -137,8 +137,7 @@ def _facts(crop: Crop) -> Iterator[str]:
         yield "UNKNOWN: its node is offline, or its verdict is stale"
         return
     if verdict.age_hours is not None:
-        age = spoken(verdict.age_hours * HOUR) if verdict.age_hours >= 1 else "under an hour"
-        yield f"{age} old"
+        yield f"{spoken_age(verdict.age_hours * HOUR)} old"
     said = in_words(verdict.verdict).upper()
     yield said if verdict.verdict == "fit" else f"{said}: {verdict.reasons}"
     if verdict.simulated:

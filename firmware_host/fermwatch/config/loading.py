@@ -28,8 +28,7 @@ def load_config(path: Path, home: Path | None = None) -> Config:
 
 def load_without_vessels(path: Path, home: Path | None = None) -> Config:
     """The node's name, broker and state folder, even if there is a mistake in a vessel."""
-    table = {k: v for k, v in _read(path).items() if k not in ("vessels", "profiles")}
-    return _ConfigReader(home or path).node(table)
+    return _ConfigReader(home or path).node(_read(path))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -53,8 +52,9 @@ class _ConfigReader(TableReader):
     def node(self, table: dict[str, Any]) -> Config:
         if table.get("format", FORMAT) != FORMAT:
             raise InputError(f"this Fermwatch reads config format {FORMAT}", self.path, "format")
+        own = {key: value for key, value in table.items() if key not in ("vessels", "profiles")}
         config = self.record(
-            {"state_dir": "state", **table},
+            {"state_dir": "state", **own},
             Config,
             "",
             path=self.path.absolute(),
@@ -65,14 +65,13 @@ class _ConfigReader(TableReader):
         return config
 
     def config(self, table: dict[str, Any]) -> Config:
-        vessels, profiles = table.pop("vessels", {}), table.pop("profiles", {})
-        node, vessels = self.node(table), self.table(vessels, "vessels")
+        node, vessels = self.node(table), self.table(table.get("vessels", {}), "vessels")
         if not 1 <= len(vessels) <= MAX_VESSELS:
             cause = f"a node has 1 to {MAX_VESSELS} vessels, each in a table [vessels.NAME]"
             raise InputError(cause, self.path, "vessels")
         for name in vessels:
             self.check_name(name, "vessels", RESERVED)
-        reader = VesselReader(self.path, self.table(profiles, "profiles"))
+        reader = VesselReader(self.path, self.table(table.get("profiles", {}), "profiles"))
         tables = {name: self.table(vessel, f"vessels.{name}") for name, vessel in vessels.items()}
         for name in tables:
             with self.at(f"vessels.{name}.like"):

@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count, groupby
 from secrets import token_hex
@@ -95,6 +95,11 @@ def _before_yeast_in_use(
     return replace(log, times=log.times[:end], columns=columns, batches=batches), why
 
 
+def _pairs(seconds: NDArray[np.int64], values: NDArray[np.float64]) -> Iterator[tuple[int, float]]:
+    """Readings as they are compared: to one decimal."""
+    return zip(seconds.tolist(), values.round(1).tolist(), strict=True)
+
+
 class _Import:
     def __init__(
         self,
@@ -143,20 +148,17 @@ class _Import:
         if not (seconds % MINUTE).any():  # Excel drops the seconds when it saves a log again
             theirs[imported] -= theirs[imported] % int(MINUTE)
         again = np.isfinite(values) & np.isin(seconds, theirs[imported])
-        pairs = zip(seconds[again].tolist(), values[again].round(1).tolist(), strict=True)
-        before = zip(
-            theirs[imported].tolist(), stored.value[imported].round(1).tolist(), strict=True
-        )
-        given = set(pairs)
-        if len(differing := given - set(before)) > len(given) / 2:
+        given = set(_pairs(seconds[again], values[again]))
+        differing = given.difference(_pairs(theirs[imported], stored.value[imported]))
+        if len(differing) > len(given) / 2:
             raise InputError(
                 f"an earlier import has other values of {quantity} at the same times, from "
                 f"{timestamp(min(differing)[0])}. Check the vessel, the unit and --zone. "
                 "If the earlier one is wrong, take it out with `fermwatch unimport`"
             )
         repeated = np.isfinite(values) & np.isin(seconds, theirs)
-        kept = set(zip(theirs.tolist(), stored.value.round(1).tolist(), strict=True))
-        offered = zip(seconds[repeated].tolist(), values[repeated].round(1).tolist(), strict=True)
+        kept = set(_pairs(theirs, stored.value))
+        offered = _pairs(seconds[repeated], values[repeated])
         self.done.differing += sum(pair not in kept for pair in offered)
         return np.isfinite(values) & ~repeated
 

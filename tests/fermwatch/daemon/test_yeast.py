@@ -255,7 +255,9 @@ def test_a_top_up_takes_the_worse_of_both_pasts(crop):
     count(crop, 1)
     crop.run(20)
     crop.do("move", vessel="w", to="v", override="Generation 6 is allowed in v")
-    assert verdict(crop).startswith("test_first: Stored for 5 days (part 2 of 2); No temperature")
+    assert verdict(crop).startswith(
+        "test_first: Stored for 5 days (part 2 of 2); No temperature record"
+    )
     batch = crop.latest["v/batch"]
     assert (batch.strain, batch.generation, batch.kg) == ("W-34/70 + unknown", 6, 110)
     count(crop, 1)

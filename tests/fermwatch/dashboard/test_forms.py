@@ -162,7 +162,7 @@ def test_a_note_outlives_the_network_and_is_entered_once(cellar):
     page.route(
         "**/act", lambda route: (route.fetch(), route.abort()), times=1
     )  # the answer is lost
-    expect(submit(form).locator(".problem")).to_contain_text("may not have been saved")
+    expect(submit(form).locator(".problem")).to_contain_text("gave no answer, so this may not")
     expect(submit(form)).to_be_hidden()
     cellar.do("note", "warm", text="A later one")
     assert len(cellar.listener.on("fermwatch/n1/warm/event", message="Glycol topped up")) == 1

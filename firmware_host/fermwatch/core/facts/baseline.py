@@ -17,7 +17,7 @@ LEARNING = 30 * MINUTE  # it is the median of this long
 STEP = 2 * MINUTE  # between the values that are kept for that
 MIXING = 2 * HOUR  # for which what was in the vessel may still be mixing with the batch
 RISEN = 10 * MINUTE  # past `rise`, after which that is no passing mixture
-LEAP = 2  # times `rise`: a change that slurry makes neither downwards nor in minutes
+LEAP = 2  # times `rise`: a change that slurry does not make in minutes
 WAY_BACK = 0.25  # from acid to the baseline, at which the probe is in slurry again
 
 
@@ -107,7 +107,11 @@ def can_be_baseline(limits: Limits, value: float) -> bool:
 
 def may_be_acid(limits: Limits, value: float) -> bool:
     """Whether it is so low that only a sour beer or a weak sanitiser has it."""
-    return limits.baseline_low is not None and value < limits.baseline_low + LEAP * _rise(limits)
+    return value < _weakest_acid(limits)
+
+
+def _weakest_acid(limits: Limits) -> float:
+    return -math.inf if limits.baseline_low is None else limits.baseline_low + LEAP * _rise(limits)
 
 
 def lowest_credible(limits: Limits, baseline: float | None, in_acid: bool = False) -> float:
@@ -119,8 +123,7 @@ def lowest_credible(limits: Limits, baseline: float | None, in_acid: bool = Fals
         return -math.inf
     if baseline is None:
         return limits.baseline_low
-    weakest_acid = limits.baseline_low + LEAP * _rise(limits)
-    lowest = max(limits.baseline_low, min(baseline - _rise(limits), weakest_acid))
+    lowest = max(limits.baseline_low, min(baseline - _rise(limits), _weakest_acid(limits)))
     return round(lowest + WAY_BACK * (baseline - lowest) if in_acid else lowest, 9)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fermwatch.core.pitching.evidence import Evidence, Finding
-from fermwatch_device.durations import HOUR, spoken
+from fermwatch_device.durations import spoken_age
 
 UNKNOWN_AGE = {
     "undated": "No batch was started, so the yeast's age is unknown",
@@ -15,7 +15,7 @@ UNKNOWN_AGE = {
 def check_age(evidence: Evidence) -> Iterator[Finding]:
     lot, rules = evidence.lot, evidence.rules
     age = evidence.now - lot.born
-    stored = f"Stored for {spoken(age) if age >= HOUR else 'under an hour'}"
+    stored = f"Stored for {spoken_age(age)}"
     if age >= rules.max_age:
         yield Finding("do_not_pitch", "age", stored if lot.age == "known" else f"{stored} or more")
     elif lot.age != "known":
